@@ -1,0 +1,1 @@
+"""Evidence, posteriors and choice. Knows nothing of ids, windows closing or Kafka."""

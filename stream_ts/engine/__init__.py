@@ -1,0 +1,1 @@
+"""Experiments, the join, the ledger and checkpoints: a pure function of the log."""

@@ -1,0 +1,26 @@
+"""The two kinds of error: one that stops a command, and one that refuses a single event."""
+
+
+class StreamTsError(Exception):
+    """Something the user can put right. The message names the cause and the remedy."""
+
+
+class Refused(StreamTsError, ValueError):
+    """One event or call is not acceptable. `reason` is the short code that rejects carry."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(reason, message)
+        self.reason = reason
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def check_version(what: str, found: int, known: int) -> None:
+    """Refuse a stored format that a later release wrote."""
+    if found > known:
+        raise StreamTsError(
+            f"{what} has format version {found}, but this release reads up to {known}: "
+            "upgrade stream_ts to the release that wrote it, or a later one"
+        )

@@ -1,0 +1,1 @@
+"""Message types, experiment settings and their codecs."""

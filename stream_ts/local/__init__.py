@@ -1,0 +1,1 @@
+"""Apache Kafka and the other processes of a one-machine install."""

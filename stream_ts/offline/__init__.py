@@ -1,0 +1,1 @@
+"""Export, replay, evaluation and simulation."""

@@ -1,0 +1,1 @@
+"""The Faust app that drives one engine for each partition."""
