@@ -1,0 +1,91 @@
+"""Options and habits that several commands share."""
+
+import os
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stream_ts.cli import variable
+from stream_ts.kafka.connection import DEFAULT_BROKER, DEFAULT_NAME, Connection
+from stream_ts.kafka.security import MECHANISMS, Security
+
+PORT = click.IntRange(1, 65535)
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+_SECURITY = {
+    "tls_ca": ("FILE", "Trust this PEM authority in place of the system's. Turns TLS on."),
+    "tls_cert": ("FILE", "This client's PEM certificate, for mutual TLS. Turns TLS on."),
+    "tls_key": ("FILE", "Its key, unless the certificate's file holds it."),
+    "tls_key_password_file": ("FILE", "The key's password; or set STREAM_TS_TLS_KEY_PASSWORD."),
+    "sasl_mechanism": ("NAME", f"One of {', '.join(MECHANISMS)}."),
+    "sasl_username": ("NAME", "The SASL user."),
+    "sasl_password_file": ("FILE", "The SASL password; or set STREAM_TS_SASL_PASSWORD."),
+}
+
+name_option = click.option(
+    "--name", default=DEFAULT_NAME, help="The install: its consumer group and topic prefix."
+)
+data_option = click.option(
+    "--data",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="stream-ts-data",
+    help="The folder that Kafka keeps everything in.",
+)
+fsync_option = click.option(
+    "--fsync/--no-fsync",
+    default=True,
+    help="Put each write on disk before acknowledging it, so that it survives a power cut.",
+)
+
+
+def kafka_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds --broker, --name and the security options, and passes them as `connection`."""
+
+    @wraps(function)
+    def command(*, broker: str, name: str, **options: Any) -> Any:
+        given = {variable(key): options.pop(key) for key in ("tls", *_SECURITY)}
+        settings = {key: str(value) for key, value in given.items() if value is not None}
+        security = Security.from_env(os.environ | settings)
+        return function(connection=Connection(broker, name, security), **options)
+
+    options = [
+        click.option(
+            "--broker",
+            default=DEFAULT_BROKER,
+            metavar="HOST:PORT",
+            help="One or more, with commas.",
+        ),
+        name_option,
+        click.option(
+            "--tls", is_flag=True, help="Reach Kafka over TLS, verifying its certificate."
+        ),
+        *(
+            click.option(f"--{key.replace('_', '-')}", metavar=metavar, help=text)
+            for key, (metavar, text) in _SECURITY.items()
+        ),
+    ]
+    decorated: Callable[..., Any] = command
+    for option in reversed(options):
+        decorated = option(decorated)
+    return decorated
+
+
+@contextmanager
+def until_stopped() -> Iterator[None]:
+    """Ctrl-C, SIGTERM or a closed terminal unwinds the block, and the command ends well."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        # nohup ignores SIGHUP on purpose.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        yield
+
+
+def note(message: str) -> None:
+    """Tell the user something that is not the command's result."""
+    click.echo(message, err=True)

@@ -1,0 +1,76 @@
+"""kafka-python clients whose failures come out as one clear message."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+from kafka import KafkaAdminClient
+from kafka.errors import AuthorizationError, KafkaError, SaslAuthenticationFailedError
+
+from stream_ts.errors import StreamTsError
+from stream_ts.kafka.connection import Connection
+
+_LOG = logging.getLogger("kafka")
+
+
+class _Causes(logging.Handler):
+    """kafka-python raises only a time-out, and leaves the reason for it in its log."""
+
+    first: BaseException | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        for argument in record.args or ():
+            if isinstance(argument, Exception) and self.first is None:
+                self.first = argument
+
+
+@contextmanager
+def connect(client_type: Any, connection: Connection, **options: Any) -> Iterator[Any]:
+    """An open admin client, consumer or producer. Kafka's errors leave as `StreamTsError`."""
+    causes = _Causes(logging.WARNING)
+    _LOG.propagate = False
+    _LOG.addHandler(causes)
+    try:
+        client = client_type(**connection.kafka_python_options() | options)
+    except KafkaError as error:
+        raise _unreachable(connection, causes.first or error) from None
+    finally:
+        _LOG.removeHandler(causes)
+    try:
+        with closing(client):
+            yield client
+    except AuthorizationError as error:
+        raise StreamTsError(
+            f"Kafka at {connection.broker} denied access ({error}): grant this user the topics "
+            f"and groups whose names start with {connection.name}"
+        ) from None
+    except KafkaError as error:
+        raise StreamTsError(f"Kafka at {connection.broker} failed a request: {error}") from None
+
+
+@contextmanager
+def admin_client(connection: Connection) -> Iterator[Any]:
+    with connect(KafkaAdminClient, connection) as admin:
+        yield admin
+
+
+def _unreachable(connection: Connection, cause: BaseException) -> StreamTsError:
+    security = connection.security
+    if isinstance(cause, SaslAuthenticationFailedError):
+        return StreamTsError(
+            f"Kafka at {connection.broker} refused the {security.sasl_mechanism} login of "
+            f"{security.sasl_username!r}: check the user name, password and mechanism"
+        )
+    if "CERTIFICATE_VERIFY_FAILED" in str(cause):
+        remedy = "give its authority with --tls-ca, and use a host name that its certificate lists"
+    elif security.protocol == "PLAINTEXT":
+        remedy = (
+            "start one with `stream-ts up` or `stream-ts kafka`, or set --broker "
+            "(and the --tls and --sasl options, if it is secured)"
+        )
+    else:
+        remedy = (
+            f"check --broker, that it speaks {security.protocol}, and whether it needs --tls-cert"
+        )
+    return StreamTsError(f"cannot reach Kafka at {connection.broker} ({cause}): {remedy}")

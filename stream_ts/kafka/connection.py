@@ -1,0 +1,55 @@
+"""Where an install is: its brokers, its name and how to authenticate."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from stream_ts.errors import StreamTsError
+from stream_ts.kafka.security import Security
+from stream_ts.kafka.topics import Topics
+
+DEFAULT_BROKER = "localhost:9092"
+DEFAULT_NAME = "stream-ts"
+_BOOTSTRAP_MS = 4000
+_NAME = re.compile(r"[A-Za-z0-9._-]{1,200}")
+_ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(\d{1,5}))?")
+
+
+@dataclass(frozen=True)
+class Connection:
+    """`broker` is HOST:PORT, or several with commas. `name` prefixes every topic."""
+
+    broker: str = DEFAULT_BROKER
+    name: str = DEFAULT_NAME
+    security: Security = field(default_factory=Security.from_env)
+
+    def __post_init__(self) -> None:
+        if not _NAME.fullmatch(self.name):
+            raise StreamTsError(
+                "--name prefixes Kafka topics, so it must be 1 to 200 letters, digits, '.', '_' "
+                f"or '-', not {self.name!r}"
+            )
+        for server in self.servers:
+            match = _ADDRESS.fullmatch(server)
+            if not match or not 0 < int(match[1] or 9092) < 65536:
+                # Whatever stands before an @ may be a password.
+                found = re.sub(r".*@", "...@", self.broker)
+                raise StreamTsError(
+                    f"--broker must be HOST:PORT, or several with commas, not {found!r}"
+                )
+
+    @property
+    def servers(self) -> list[str]:
+        return [server.strip() for server in self.broker.split(",")]
+
+    @property
+    def topics(self) -> Topics:
+        return Topics(self.name)
+
+    def aiokafka_options(self) -> dict[str, Any]:
+        """Keyword arguments for any aiokafka client."""
+        return {"bootstrap_servers": self.servers, **self.security.client_options()}
+
+    def kafka_python_options(self) -> dict[str, Any]:
+        """Keyword arguments for any kafka-python client."""
+        return {**self.aiokafka_options(), "bootstrap_timeout_ms": _BOOTSTRAP_MS}

@@ -1,0 +1,108 @@
+"""Programs and jars that are fetched on first use and kept in the user's cache folder."""
+
+import asyncio
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from stream_ts.errors import StreamTsError
+from stream_ts.local.progress import step
+
+KAFKA_VERSION = "4.3.1"
+_OLDEST_JAVA = 17
+_KAFKA_ARTIFACTS = (
+    f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}",
+    "org.slf4j:slf4j-simple:1.7.36",
+)
+_POM = """<project><modelVersion>4.0.0</modelVersion>
+<groupId>stream_ts</groupId><artifactId>jars</artifactId><version>1</version>
+<dependencies>{}</dependencies></project>"""
+_DEPENDENCY = (
+    "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
+)
+
+
+def program(name: str, *packages: str) -> Path:
+    """The program on the PATH, or else from conda-forge's `packages` (by default, its namesake)."""
+    found = shutil.which(name)
+    return Path(found) if found else conda_prefix(*packages or [name]) / "bin" / name
+
+
+def conda_prefix(*packages: str) -> Path:
+    """A folder with these conda-forge packages installed in it."""
+
+    async def install(prefix: Path) -> None:
+        import rattler  # Slow to import, and seldom needed.
+
+        try:
+            machine = rattler.VirtualPackage.detect()
+            records = await rattler.solve(["conda-forge"], packages, virtual_packages=machine)
+            await rattler.install(records, prefix, show_progress=False)
+        except Exception as error:  # rattler's errors share no base class.
+            raise StreamTsError(
+                f"could not install {' and '.join(packages)} from conda-forge ({error}): "
+                "check the network, or install it yourself and put it on the PATH"
+            ) from None
+
+    name = re.sub(r"[^\w.]+", "-", "-".join(packages))
+    title = f"Installing {' and '.join(packages)} from conda-forge"
+    return _cached(name, title, lambda prefix: asyncio.run(install(prefix)))
+
+
+@cache
+def java() -> Path:
+    """A Java that is new enough for Kafka."""
+    if found := shutil.which("java"):
+        banner = subprocess.run([found, "-version"], capture_output=True, text=True).stderr
+        if (version := re.search(r'version "(\d+)', banner)) and int(version[1]) >= _OLDEST_JAVA:
+            return Path(found)
+    return conda_prefix("openjdk=21") / "lib/jvm/bin/java"
+
+
+def kafka_jars() -> Path:
+    """A folder with Apache Kafka's jars."""
+    return maven_jars(f"kafka-{KAFKA_VERSION}", *_KAFKA_ARTIFACTS)
+
+
+def maven_jars(name: str, *artifacts: str) -> Path:
+    """A folder with each group:artifact:version from Maven Central and all that it needs."""
+
+    def fetch(folder: Path) -> None:
+        # Maven prefers JAVA_HOME, which may be missing or name an older Java.
+        env = {key: value for key, value in os.environ.items() if key != "JAVA_HOME"}
+        env["PATH"] = os.pathsep.join([str(java().parent), env.get("PATH", ""), os.defpath])
+        command = [str(program("mvn", "maven")), "--batch-mode", "--quiet", "--strict-checksums"]
+        command += ["dependency:copy-dependencies", f"-DoutputDirectory={folder}"]
+        with tempfile.TemporaryDirectory() as project:
+            dependencies = "".join(_DEPENDENCY.format(*each.split(":")) for each in artifacts)
+            Path(project, "pom.xml").write_text(_POM.format(dependencies))
+            done = subprocess.run(command, cwd=project, env=env, capture_output=True, text=True)
+        if done.returncode:
+            cause = (done.stdout + done.stderr).strip().partition("\n")[0]
+            raise StreamTsError(
+                f"Maven could not fetch {name} ({cause}): check the network, or name a mirror "
+                "in ~/.m2/settings.xml"
+            )
+
+    return _cached(name, f"Fetching {name} from Maven Central", fetch)
+
+
+def _cached(name: str, title: str, fill: Callable[[Path], None]) -> Path:
+    """The cache's folder `name`, filled once however many processes ask, and never half full."""
+    folder = user_cache_path("stream-ts") / name
+    complete = folder / ".complete"
+    if not complete.exists():
+        with step(f"{title} (first use only)"), FileLock(f"{folder}.lock"):
+            if not complete.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                fill(folder)
+                complete.touch()
+    return folder
