@@ -1,0 +1,63 @@
+"""TOML files of experiments and sources."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from stream_ts import limits
+from stream_ts.errors import StreamTsError
+from stream_ts.events.codec import encode
+from stream_ts.events.messages import Experiment
+from stream_ts.events.settings import Settings
+
+_SECTIONS = ("experiments", "sources")
+
+
+def read_toml(path: str | Path) -> dict[str, Any]:
+    """The file's sections, each a table of named tables."""
+    try:
+        document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise StreamTsError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise StreamTsError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise StreamTsError(f"{path} is not valid TOML: {error}") from None
+    for section, tables in document.items():
+        if section not in _SECTIONS:
+            raise StreamTsError(
+                f"{path} has {section!r} at its top level: expected only [experiments.NAME] "
+                "and [sources.NAME] tables"
+            )
+        if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
+            raise StreamTsError(
+                f"{path}: each of the {section} needs a named table of its own, "
+                f"headed [{section}.NAME]"
+            )
+    return document
+
+
+def load_experiments(path: str | Path) -> list[Experiment]:
+    """The file's experiments, in order. Raises unless every one is sound."""
+    tables = read_toml(path).get("experiments", {})
+    return [_experiment(f"{path}: [experiments.{name}]", name, tables[name]) for name in tables]
+
+
+def _experiment(where: str, name: str, table: dict[str, Any]) -> Experiment:
+    if unknown := [key for key in table if key not in Settings.__struct_fields__]:
+        raise StreamTsError(
+            f"{where} has no setting {unknown[0]!r}: "
+            f"the settings are {', '.join(Settings.__struct_fields__)}"
+        )
+    try:
+        experiment = msgspec.convert({**table, "experiment": name}, Experiment)
+    except msgspec.ValidationError as error:
+        raise StreamTsError(f"{where}: {error}") from None
+    if (size := len(encode(experiment))) > limits.EVENT_BYTES:
+        raise StreamTsError(
+            f"{where} takes {size} bytes as an event, but the limit is {limits.EVENT_BYTES}: "
+            "use fewer arms or shorter names"
+        )
+    return experiment
