@@ -1,7 +1,9 @@
 """Options and habits that several commands share."""
 
+import math
 import os
 import signal
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import wraps
@@ -77,11 +79,22 @@ def kafka_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @contextmanager
 def until_stopped() -> Iterator[None]:
-    """Ctrl-C, SIGTERM or a closed terminal unwinds the block, and the command ends well."""
+    """Ctrl-C, SIGTERM or a closed terminal unwinds the block, and the command ends well.
+
+    A second signal cuts the clean-up short, unless it comes at once, as from `timeout`.
+    """
+    last = -math.inf
+
+    def interrupt(*_: object) -> None:
+        nonlocal last
+        if time.monotonic() - last > 1:
+            last = time.monotonic()
+            raise KeyboardInterrupt
+
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         # nohup ignores SIGHUP on purpose.
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
+            signal.signal(number, interrupt)
     with suppress(KeyboardInterrupt):
         yield
 

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from kafka import KafkaAdminClient
-from kafka.errors import AuthorizationError, KafkaError, SaslAuthenticationFailedError
+from kafka.errors import AuthorizationError, KafkaError
 
 from stream_ts.errors import StreamTsError
 from stream_ts.kafka.connection import Connection
@@ -57,13 +57,13 @@ def admin_client(connection: Connection) -> Iterator[Any]:
 
 def _unreachable(connection: Connection, cause: BaseException) -> StreamTsError:
     security = connection.security
-    if isinstance(cause, SaslAuthenticationFailedError):
-        return StreamTsError(
-            f"Kafka at {connection.broker} refused the {security.sasl_mechanism} login of "
-            f"{security.sasl_username!r}: check the user name, password and mechanism"
-        )
     if "CERTIFICATE_VERIFY_FAILED" in str(cause):
         remedy = "give its authority with --tls-ca, and use a host name that its certificate lists"
+    elif security.sasl_mechanism:  # Over TLS, a refused login looks like a closed socket.
+        remedy = (
+            f"check the {security.sasl_mechanism} password of {security.sasl_username!r}, "
+            f"and that --broker speaks {security.protocol}"
+        )
     elif security.protocol == "PLAINTEXT":
         remedy = (
             "start one with `stream-ts up` or `stream-ts kafka`, or set --broker "

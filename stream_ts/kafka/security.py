@@ -1,5 +1,6 @@
 """TLS and SASL settings, given once and used by every Kafka client in the process."""
 
+import logging
 import os
 import ssl
 from collections.abc import Mapping
@@ -14,13 +15,6 @@ _SWITCH = {
     **dict.fromkeys(("1", "true", "t", "yes", "y", "on"), True),
     **dict.fromkeys(("", "0", "false", "f", "no", "n", "off"), False),
 }
-
-
-class _Secret(str):
-    """kafka-python logs its whole configuration at debug level."""
-
-    def __repr__(self) -> str:
-        return "<hidden>"
 
 
 @dataclass(frozen=True)
@@ -121,9 +115,12 @@ class Security:
         """Keyword arguments, which aiokafka and kafka-python spell alike."""
         options = {"security_protocol": self.protocol, "ssl_context": self.ssl_context()}
         if self.sasl_mechanism:
+            # At debug level, both libraries log their settings or the bytes of the login.
+            for library in map(logging.getLogger, ("kafka", "aiokafka")):
+                library.setLevel(max(library.getEffectiveLevel(), logging.INFO))
             options |= {
                 "sasl_mechanism": self.sasl_mechanism,
                 "sasl_plain_username": self.sasl_username,
-                "sasl_plain_password": _Secret(self.sasl_password),
+                "sasl_plain_password": self.sasl_password,
             }
         return options

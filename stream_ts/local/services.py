@@ -1,14 +1,82 @@
 """Workers and HTTP servers as child processes."""
 
 import http.client
+import os
 import sys
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
+from stream_ts.kafka.admin import ensure_topics
+from stream_ts.kafka.connection import Connection
+from stream_ts.kafka.security import Security
+from stream_ts.local.broker import LocalKafka
 from stream_ts.local.ports import HOST
+from stream_ts.local.process import Child
+from stream_ts.local.progress import step
 
-STREAM_TS = (sys.executable, "-m", "stream_ts")
+# Unless this package is itself in the working folder, -P keeps files there from hiding libraries.
+_FLAGS = () if Path.cwd() == Path(__file__).parents[2] else ("-P",)
+STREAM_TS = (sys.executable, *_FLAGS, "-m", "stream_ts")
 # The first start after an install compiles the engine.
 READY_S = 300
+# Settings that the user's environment may hold for another install.
+_FOREIGN = ("STREAM_TS_TLS", "STREAM_TS_SASL", "STREAM_TS_CONFIG", "STREAM_TS_PARTITIONS")
+
+
+@dataclass(frozen=True)
+class Install:
+    """A running one-machine install."""
+
+    connection: Connection
+    kafka: LocalKafka
+    services: list[Child]
+
+    def check(self) -> None:
+        """Raise if any part has ended."""
+        self.kafka.check()
+        for service in self.services:
+            service.check()
+
+
+@contextmanager
+def local_install(
+    kafka: LocalKafka,
+    name: str,
+    *,
+    port: int,
+    worker_port: int,
+    partitions: int | None = None,
+    worker_options: Sequence[str | Path] = (),
+    quiet: bool = False,
+) -> Iterator[Install]:
+    """Starts `kafka`, a worker and the HTTP server, and stops them in the opposite order.
+
+    With `quiet`, their logs go to Kafka's folder and not to standard error.
+    """
+    connection = Connection(kafka.address, name, Security())
+    env = {key: value for key, value in os.environ.items() if not key.startswith(_FOREIGN)}
+
+    def start(command: str, port: int, *options: str | Path) -> Child:
+        where = f"--broker={kafka.address}", f"--name={name}", f"--host={HOST}", f"--port={port}"
+        log = kafka.data / f"{command}.log" if quiet else None
+        child = Child(f"`stream-ts {command}`", [*STREAM_TS, command, *where, *options], log, env)
+        return stack.enter_context(child)
+
+    with ExitStack() as stack:
+        with step("Starting Kafka"):
+            stack.enter_context(kafka)
+            ensure_topics(connection, partitions)
+        with step(
+            "Starting the worker and the HTTP server (the first start compiles for a minute)"
+        ):
+            worker = start("worker", worker_port, *worker_options)
+            worker.wait_until(partial(answers, worker_port), READY_S)
+            server = start("serve", port)
+            server.wait_until(partial(answers, port), READY_S)
+        yield Install(connection, kafka, [worker, server])
 
 
 def answers(port: int, path: str = "/readyz") -> bool:

@@ -4,9 +4,10 @@ import asyncio
 import os
 import re
 import shutil
+import ssl
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -22,6 +23,8 @@ _KAFKA_ARTIFACTS = (
     f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}",
     "org.slf4j:slf4j-simple:1.7.36",
 )
+_CONDA_JAVA = "lib/jvm/bin/java"
+_COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 _POM = """<project><modelVersion>4.0.0</modelVersion>
 <groupId>stream_ts</groupId><artifactId>jars</artifactId><version>1</version>
 <dependencies>{}</dependencies></project>"""
@@ -38,23 +41,9 @@ def program(name: str, *packages: str) -> Path:
 
 def conda_prefix(*packages: str) -> Path:
     """A folder with these conda-forge packages installed in it."""
-
-    async def install(prefix: Path) -> None:
-        import rattler  # Slow to import, and seldom needed.
-
-        try:
-            machine = rattler.VirtualPackage.detect()
-            records = await rattler.solve(["conda-forge"], packages, virtual_packages=machine)
-            await rattler.install(records, prefix, show_progress=False)
-        except Exception as error:  # rattler's errors share no base class.
-            raise StreamTsError(
-                f"could not install {' and '.join(packages)} from conda-forge ({error}): "
-                "check the network, or install it yourself and put it on the PATH"
-            ) from None
-
     name = re.sub(r"[^\w.]+", "-", "-".join(packages))
     title = f"Installing {' and '.join(packages)} from conda-forge"
-    return _cached(name, title, lambda prefix: asyncio.run(install(prefix)))
+    return _cached(name, title, lambda prefix: asyncio.run(_install(packages, prefix)))
 
 
 @cache
@@ -64,7 +53,7 @@ def java() -> Path:
         banner = subprocess.run([found, "-version"], capture_output=True, text=True).stderr
         if (version := re.search(r'version "(\d+)', banner)) and int(version[1]) >= _OLDEST_JAVA:
             return Path(found)
-    return conda_prefix("openjdk=21") / "lib/jvm/bin/java"
+    return _java_and_maven() / _CONDA_JAVA
 
 
 def kafka_jars() -> Path:
@@ -79,20 +68,46 @@ def maven_jars(name: str, *artifacts: str) -> Path:
         # Maven prefers JAVA_HOME, which may be missing or name an older Java.
         env = {key: value for key, value in os.environ.items() if key != "JAVA_HOME"}
         env["PATH"] = os.pathsep.join([str(java().parent), env.get("PATH", ""), os.defpath])
-        command = [str(program("mvn", "maven")), "--batch-mode", "--quiet", "--strict-checksums"]
-        command += ["dependency:copy-dependencies", f"-DoutputDirectory={folder}"]
+        maven = shutil.which("mvn") or str(_java_and_maven() / "bin/mvn")
+        command = [maven, "--batch-mode", "--quiet", "--strict-checksums"]
+        command += [_COPY_JARS, f"-DoutputDirectory={folder}"]
         with tempfile.TemporaryDirectory() as project:
             dependencies = "".join(_DEPENDENCY.format(*each.split(":")) for each in artifacts)
             Path(project, "pom.xml").write_text(_POM.format(dependencies))
             done = subprocess.run(command, cwd=project, env=env, capture_output=True, text=True)
         if done.returncode:
-            cause = (done.stdout + done.stderr).strip().partition("\n")[0]
+            cause = (done.stdout + done.stderr).partition("-> [Help")[0].replace("[ERROR]", "")
             raise StreamTsError(
-                f"Maven could not fetch {name} ({cause}): check the network, or name a mirror "
-                "in ~/.m2/settings.xml"
+                f"Maven could not fetch {name}: check the network, or name a mirror in "
+                f"~/.m2/settings.xml. It said: {' '.join(cause.split())}"
             )
 
     return _cached(name, f"Fetching {name} from Maven Central", fetch)
+
+
+def _java_and_maven() -> Path:
+    def fill(prefix: Path) -> None:
+        asyncio.run(_install(("openjdk=21", "maven"), prefix))
+        # Behind a company's proxy, Maven needs the authorities that the machine trusts.
+        if authorities := ssl.get_default_verify_paths().cafile:
+            trust = Path(__file__).with_name("Trust.java")
+            subprocess.run([prefix / _CONDA_JAVA, trust, authorities], capture_output=True)
+
+    return _cached("java-21", "Installing Java and Maven from conda-forge", fill)
+
+
+async def _install(packages: Sequence[str], prefix: Path) -> None:
+    import rattler  # Slow to import, and seldom needed.
+
+    try:
+        machine = rattler.VirtualPackage.detect()
+        records = await rattler.solve(["conda-forge"], packages, virtual_packages=machine)
+        await rattler.install(records, prefix, show_progress=False)
+    except Exception as error:  # rattler's errors share no base class.
+        raise StreamTsError(
+            f"could not install {' and '.join(packages)} from conda-forge ({error}): "
+            "check the network, or install it yourself and put it on the PATH"
+        ) from None
 
 
 def _cached(name: str, title: str, fill: Callable[[Path], None]) -> Path:

@@ -1,5 +1,7 @@
 import time
 
+import psutil
+
 
 def wait_for(condition, timeout=90, what=None):
     """The first true value of `condition()`."""
@@ -8,3 +10,11 @@ def wait_for(condition, timeout=90, what=None):
         assert time.monotonic() < deadline, f"waited {timeout} s for {what or condition}"
         time.sleep(0.1)
     return value
+
+
+def is_gone(pid):
+    """Whether a process has ended, reaped or not."""
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

@@ -1,0 +1,143 @@
+import logging
+from dataclasses import replace
+
+import pytest
+import trustme
+from cryptography.hazmat.primitives import serialization as pem
+from kafka.admin import UserScramCredentialUpsertion
+
+from stream_ts.errors import StreamTsError
+from stream_ts.kafka import connection as connection_module
+from stream_ts.kafka.admin import ensure_topics
+from stream_ts.kafka.clients import admin_client
+from stream_ts.kafka.connection import Connection
+from stream_ts.kafka.security import Security
+from stream_ts.local.broker import LocalKafka
+
+PASSWORD = "correct horse battery"
+MODULES = "org.apache.kafka.common.security"
+
+
+@pytest.fixture(scope="module")
+def pems(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pems")
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(folder / "ca.pem")
+    trustme.CA().cert_pem.write_to_path(folder / "other-ca.pem")
+    for name in ("broker", "client"):
+        leaf = authority.issue_cert("127.0.0.1")
+        key = pem.load_pem_private_key(leaf.private_key_pem.bytes(), None)
+        lock = pem.BestAvailableEncryption(b"key pass") if name == "client" else pem.NoEncryption()
+        pkcs8 = key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, lock)
+        (folder / f"{name}.pem").write_bytes(pkcs8 + leaf.cert_chain_pems[0].bytes())
+    return folder
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory, pems):
+    properties = {
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": pems / "broker.pem",
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": pems / "ca.pem",
+        "listener.name.mutual.ssl.client.auth": "required",
+        "sasl.enabled.mechanisms": "SCRAM-SHA-512,PLAIN",
+        "listener.name.login.scram-sha-512.sasl.jaas.config": (
+            f"{MODULES}.scram.ScramLoginModule required;"
+        ),
+        "listener.name.login.plain.sasl.jaas.config": (
+            f'{MODULES}.plain.PlainLoginModule required user_ads="{PASSWORD}";'
+        ),
+    }
+    listeners = {"LOGIN": "SASL_SSL", "MUTUAL": "SSL"}
+    folder = tmp_path_factory.mktemp("secured")
+    with LocalKafka(folder, properties=properties, listeners=listeners) as kafka:
+        with admin_client(Connection(kafka.address, security=Security())) as admin:
+            user = UserScramCredentialUpsertion("ads", "SCRAM-SHA-512", PASSWORD)
+            assert admin.alter_user_scram_credentials([user]) == {"ads": None}
+        yield kafka
+
+
+@pytest.fixture
+def scram(pems):
+    return Security(
+        tls_ca=pems / "ca.pem",
+        sasl_mechanism="SCRAM-SHA-512",
+        sasl_username="ads",
+        sasl_password=PASSWORD,
+    )
+
+
+def refusal(address, security, monkeypatch):
+    monkeypatch.setattr(connection_module, "_BOOTSTRAP_MS", 2000)
+    with pytest.raises(StreamTsError) as caught:
+        ensure_topics(Connection(address, "refused", security))
+    return str(caught.value)
+
+
+@pytest.mark.parametrize("mechanism", ["SCRAM-SHA-512", "PLAIN"])
+def test_a_login_works_over_tls_and_is_never_logged(secured, scram, mechanism, caplog, monkeypatch):
+    caplog.set_level(logging.DEBUG, "kafka")
+    monkeypatch.setattr(logging.getLogger("kafka"), "handlers", [caplog.handler])
+    security = replace(scram, sasl_mechanism=mechanism)
+    connection = Connection(secured.listener_address("LOGIN"), mechanism, security)
+    assert ensure_topics(connection, 1) == 1
+    assert "Bootstrap complete" in caplog.text
+    assert PASSWORD not in caplog.text + repr(connection)
+
+
+def test_mutual_tls_needs_the_clients_certificate(secured, pems, monkeypatch):
+    address = secured.listener_address("MUTUAL")
+    anonymous = Security(tls_ca=pems / "ca.pem")
+    known = replace(anonymous, tls_cert=pems / "client.pem", tls_key_password="key pass")
+    assert ensure_topics(Connection(address, "mutual", known), 1) == 1
+    assert "--tls-cert" in refusal(address, anonymous, monkeypatch)
+    locked = replace(known, tls_key_password=None)
+    assert "STREAM_TS_TLS_KEY_PASSWORD" in refusal(address, locked, monkeypatch)
+
+
+def test_a_wrong_password_is_named_but_not_shown(secured, scram, monkeypatch):
+    wrong = replace(scram, sasl_password="hunter2")
+    message = refusal(secured.listener_address("LOGIN"), wrong, monkeypatch)
+    assert "check the SCRAM-SHA-512 password of 'ads'" in message
+    assert "hunter2" not in message
+
+
+def test_an_untrusted_certificate_is_refused(secured, scram, pems, monkeypatch):
+    doubting = replace(scram, tls_ca=pems / "other-ca.pem")
+    assert "--tls-ca" in refusal(secured.listener_address("LOGIN"), doubting, monkeypatch)
+
+
+def test_a_certificate_for_another_host_is_refused(secured, scram, monkeypatch):
+    address = secured.listener_address("LOGIN").replace("127.0.0.1", "localhost")
+    assert "Hostname mismatch" in refusal(address, scram, monkeypatch)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"SASL_MECHANISM": "plain", "SASL_USERNAME": "a", "SASL_PASSWORD": "b"}, "without TLS"),
+        ({"SASL_MECHANISM": "GSSAPI", "SASL_USERNAME": "a", "SASL_PASSWORD": "b"}, "one of PLAIN"),
+        ({"SASL_USERNAME": "a", "SASL_PASSWORD": "b"}, "also set --sasl-mechanism"),
+        ({"SASL_PASSWORD_FILE": "no-such-file"}, "cannot read the password file"),
+        ({"TLS": "ture"}, "must be true or false"),
+        ({"TLS_KEY": "key.pem"}, "set --tls-cert too"),
+        ({"TLS_CA": "no-such-file"}, "no readable PEM file"),
+    ],
+)
+def test_unsafe_or_partial_settings_are_refused(settings, message):
+    env = {f"STREAM_TS_{key}": value for key, value in settings.items()}
+    with pytest.raises(StreamTsError, match=message):
+        Security.from_env(env).client_options()
+
+
+def test_a_connection_takes_its_security_from_the_environment(monkeypatch):
+    monkeypatch.setenv("STREAM_TS_TLS", "Yes")
+    assert Connection().aiokafka_options()["security_protocol"] == "SSL"
+
+
+@pytest.mark.parametrize("broker", ["", "a:b", "a:70000", "kafka://a:1", "a:1,", "u:hunter2@a:1"])
+def test_a_malformed_broker_is_refused(broker):
+    with pytest.raises(StreamTsError, match="must be HOST:PORT") as caught:
+        Connection(broker)
+    assert "hunter2" not in str(caught.value)
