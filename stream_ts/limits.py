@@ -8,13 +8,15 @@ REWARD_VALUE = 1e15
 
 # For each partition, or for one `Engine`.
 EXPERIMENTS = 50_000
+WINDOW_LENGTHS = 10_000
 HELD_BYTES = 256 * 1024 * 1024
 
 # For each experiment. Removed arms count, because they keep their counts.
 ARMS = 10_000
 SEGMENTS = 10_000
-ARMS_TIMES_SEGMENTS = 250_000
+ARMS_TIMES_SEGMENTS = 200_000
 WAITING_PER_WINDOW = 2_000_000
+WAITING_PER_ID = 256
 
 # A reject carries at most this much of the original event.
 REJECT_BYTES = 4 * 1024 * 1024

@@ -51,6 +51,18 @@ def decode_all(raws: Sequence[Any]) -> list[Event | Refused]:
     return list(map(decode, raws))
 
 
+def from_objects(objects: list[Any]) -> tuple[list[bytes], list[Event | Refused]]:
+    """Events given as dicts, held to the same rules as on the wire: their bytes, and the events."""
+    try:
+        raws = list(map(encode, objects))
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
+        if len(objects) == 1:
+            return [ascii(type(objects[0])).encode()], [Refused("bad_event", str(error))]
+        singles = [from_objects([one]) for one in objects]
+        return [raw for (raw,), _ in singles], [event for _, (event,) in singles]
+    return raws, decode_all(raws)
+
+
 def reject(refusal: Refused, origin: dict[str, Any], raw: bytes | None) -> Reject:
     """The dead letter for a refused event."""
     letter = Reject(refusal.reason, refusal.message[:_MESSAGE_CHARS], origin)

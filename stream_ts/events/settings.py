@@ -72,6 +72,9 @@ class Settings(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=T
             return self.arms
         return dict.fromkeys(map(text, self.arms), Arm())
 
+    def is_paused(self, arm: str) -> bool:
+        return isinstance(self.arms, dict) and self.arms[arm].paused
+
     def window_ms(self) -> int:
         return duration_ms(self.window, "window")
 

@@ -1,0 +1,189 @@
+"""Choose an arm or a slate. The worker and the client both call this.
+
+A choice is a mixture: the holdout's share goes to its arm, each arm's floor to a uniform pick, and
+the rest to Thompson sampling. All randomness comes from the policy's seed and the request's key.
+"""
+
+import math
+
+import numpy as np
+
+from stream_ts.bandit.chances import chances_of_best, chances_of_ranks, playing
+from stream_ts.bandit.compiled import Array, Record, kernel
+from stream_ts.bandit.table import CHOICE_STEP, tabulate
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_MIX_1, _MIX_2 = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+_LEAST_PROPENSITY = 1e-12
+
+
+@kernel
+def _uniform(key: np.uint64, draw: int) -> float:
+    """The `draw`-th number in (0, 1) of the SplitMix64 sequence that starts at `key`."""
+    bits = key + np.uint64(draw + 1) * _GOLDEN
+    bits = (bits ^ (bits >> np.uint64(30))) * _MIX_1
+    bits = (bits ^ (bits >> np.uint64(27))) * _MIX_2
+    return (float((bits ^ (bits >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52
+
+
+@kernel
+def _rounded(propensity: float) -> float:
+    """To six significant digits, and never 0."""
+    propensity = min(max(propensity, _LEAST_PROPENSITY), 1.0)
+    power = 1e6
+    while propensity * power < 1e5:
+        power *= 10
+    return math.floor(propensity * power + 0.5) / power
+
+
+@kernel
+def holdout_share(policy: Record, posteriors: Array) -> float:
+    """0 unless there is a holdout and its arm can be chosen."""
+    if policy.holdout > 0 and posteriors[policy.holdout_arm].scale > 0:
+        return float(policy.holdout)
+    return 0.0
+
+
+@kernel
+def restrict(posteriors: Array, eligible: Array) -> Array:
+    """A copy in which only the `eligible` arms can be chosen. Negative numbers are passed over."""
+    restricted = posteriors.copy()
+    for arm in range(len(restricted)):
+        restricted[arm].scale = 0
+    for arm in eligible:
+        if arm >= 0:
+            restricted[int(arm)].scale = posteriors[int(arm)].scale
+    return restricted
+
+
+@kernel
+def set_shares(policy: Record, posteriors: Array, table: Array) -> None:
+    """Work out the probability with which a single choice gets each arm."""
+    arms = playing(posteriors)
+    chances = chances_of_best(table, arms)
+    held = holdout_share(policy, posteriors)
+    spare = max(0.0, 1 - held - len(arms) * policy.floor)
+    for arm in range(len(posteriors)):
+        posteriors[arm].share = 0
+    for index in range(len(arms)):
+        posteriors[arms[index]].share = policy.floor + spare * chances[index]
+    if held > 0:
+        posteriors[policy.holdout_arm].share += held
+
+
+@kernel
+def set_plain_shares(policy: Record, posteriors: Array) -> None:
+    """The shares that `choose_plain` draws from."""
+    whole = np.bool_(False)
+    set_shares(policy, posteriors, tabulate(posteriors, policy.exploration, CHOICE_STEP, whole)[1])
+
+
+@kernel
+def whole_table(policy: Record, posteriors: Array) -> Array:
+    """The table that `choose_among` draws from."""
+    return tabulate(posteriors, policy.exploration, CHOICE_STEP, np.bool_(True))[1]
+
+
+@kernel
+def choose_plain(
+    policy: Record, posteriors: Array, key: np.uint64, slots: Array
+) -> tuple[int, bool]:
+    """Put one arm, drawn by share, in `slots`. Returns how many it put, and if it is held out."""
+    key ^= policy.seed
+    left = _uniform(key, np.int64(0))
+    chosen = -1
+    for arm in range(len(posteriors)):
+        if posteriors[arm].share > 0:
+            chosen = arm
+            left -= posteriors[arm].share
+            if left < 0:
+                break
+    if chosen < 0:
+        return 0, False
+    share = posteriors[chosen].share
+    slots[0].arm, slots[0].propensity = chosen, _rounded(share)
+    return 1, chosen == policy.holdout_arm and _uniform(key, np.int64(1)) * share < policy.holdout
+
+
+@kernel
+def _draw(cdf: Array, uniform: float) -> float:
+    """A draw from one arm's posterior, as a position on the grid."""
+    low, high = 0, len(cdf) - 1
+    while high - low > 1:
+        middle = (low + high) >> 1
+        if cdf[middle] < uniform:
+            low = middle
+        else:
+            high = middle
+    return float(low + (uniform - cdf[low]) / (cdf[high] - cdf[low]))
+
+
+@kernel
+def _choose_slate(
+    policy: Record, posteriors: Array, table: Array, count: int, key: np.uint64, slots: Array
+) -> tuple[int, bool]:
+    """Rank the arms by one draw each. A held-out slate has the holdout's arm first."""
+    key ^= policy.seed
+    arms = playing(posteriors)
+    count = min(count, len(arms))
+    if count == 0:
+        return 0, False
+    held, floored = holdout_share(policy, posteriors), len(arms) * policy.floor
+    branch = _uniform(key, np.int64(0))
+    ranking = np.empty(count, np.int64)
+    draws = np.full(count, -math.inf)
+    for arm in arms:
+        draw = _uniform(key, arm + 1)
+        if branch < held and arm == policy.holdout_arm:
+            draw = math.inf
+        elif not held <= branch < held + floored:
+            draw = _draw(table[arm], draw)
+        at = count
+        while at > 0 and draw > draws[at - 1]:
+            at -= 1
+            if at + 1 < count:
+                draws[at + 1], ranking[at + 1] = draws[at], ranking[at]
+        if at < count:
+            draws[at], ranking[at] = draw, arm
+
+    chances = chances_of_ranks(table, arms, ranking)
+    for at in range(count):
+        chances[at] = policy.floor + max(0.0, 1 - held - floored) * chances[at]
+    if held > 0:
+        _add_held_out(policy, posteriors, table, ranking, chances)
+    for at in range(count):
+        slots[at].arm, slots[at].propensity = ranking[at], _rounded(chances[at])
+    return count, branch < held
+
+
+@kernel
+def _add_held_out(
+    policy: Record, posteriors: Array, table: Array, ranking: Array, chances: Array
+) -> None:
+    """Add the chance that a held-out slate has each arm of `ranking` in its position."""
+    if ranking[0] == policy.holdout_arm:
+        chances[0] += policy.holdout
+    if len(ranking) == 1:
+        return
+    others = posteriors.copy()
+    others[policy.holdout_arm].scale = 0
+    # The holdout's arm is never further down a held-out slate: the first arm stands in for it.
+    rest = ranking[1:].copy()
+    for at in range(len(rest)):
+        if rest[at] == policy.holdout_arm:
+            rest[at] = ranking[0]
+    below_first = chances_of_ranks(table, playing(others), rest)
+    for at in range(1, len(ranking)):
+        if ranking[at] != policy.holdout_arm:
+            chances[at] += policy.holdout * below_first[at - 1]
+
+
+@kernel
+def choose_among(
+    policy: Record, posteriors: Array, table: Array, count: int, key: np.uint64, slots: Array
+) -> tuple[int, bool]:
+    """As `choose_plain`, for up to `count` arms. A single choice overwrites the shares."""
+    if count > 1:
+        return _choose_slate(policy, posteriors, table, count, key, slots)
+    set_shares(policy, posteriors, table)
+    return choose_plain(policy, posteriors, key, slots)

@@ -1,0 +1,107 @@
+"""Choose from a published model, one request at a time, with the engine's own choice code."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from stream_ts.bandit.choice import (
+    choose_among,
+    choose_plain,
+    restrict,
+    set_plain_shares,
+    whole_table,
+)
+from stream_ts.bandit.compiled import Array, kernel
+from stream_ts.bandit.layout import NONE, SLOT
+from stream_ts.bandit.model import Model
+from stream_ts.errors import Refused
+from stream_ts.events.messages import Decision, Slot
+from stream_ts.events.values import Name, text
+
+
+def number_arms(numbers: dict[str, int], names: Sequence[Name]) -> list[int]:
+    """The number of each named arm, or NONE."""
+    found: list[Any] = list(map(numbers.get, names))  # type: ignore[arg-type]
+    if None in found:
+        return [numbers.get(text(name), NONE) for name in names]
+    return found
+
+
+def nothing_eligible(experiment: str) -> Refused:
+    return Refused(
+        "no_eligible_arm",
+        f"experiment {experiment!r} has no arm to choose: each is paused, removed or not eligible",
+    )
+
+
+@kernel
+def _prepare(policies: Array, posteriors: Array) -> None:
+    set_plain_shares(policies[0], posteriors)
+
+
+@kernel
+def _table(policies: Array, posteriors: Array) -> Array:
+    return whole_table(policies[0], posteriors)
+
+
+@kernel
+def _plain(policies: Array, posteriors: Array, key: int) -> tuple[int, float, bool]:
+    slots = np.empty(1, SLOT)
+    count, held = choose_plain(policies[0], posteriors, np.uint64(key), slots)
+    return slots[0].arm if count else NONE, slots[0].propensity, held
+
+
+@kernel
+def _among(
+    policies: Array, posteriors: Array, table: Array, eligible: Array, key: int, slots: Array
+) -> tuple[int, bool]:
+    restricted = restrict(posteriors, eligible)
+    return choose_among(policies[0], restricted, table, len(slots), np.uint64(key), slots)
+
+
+class Chooser:
+    """Safe to share between threads. Given the same posteriors, it picks what a worker would."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._all = np.arange(len(model.arms), dtype=np.float64)
+        self._posteriors: dict[int, Array] = {}
+        self._tables: dict[int, Array] = {}
+
+    def choose(
+        self,
+        id: str,
+        eligible: Sequence[Name] | None = None,
+        segment: str | None = None,
+        count: int | None = None,
+    ) -> Decision:
+        """Raises `Refused` if no arm is eligible. The caller checks that arguments are sound."""
+        model = self.model
+        row = model.row(segment)
+        if (posteriors := self._posteriors.get(row)) is None:
+            posteriors = model.posteriors(segment)
+            _prepare(model.policy, posteriors)
+            self._posteriors[row] = posteriors
+        key = int.from_bytes(xxhash.xxh3_128_digest(id.encode())[:8], "little", signed=True)
+        if eligible is None and count is None:
+            arm, propensity, held = _plain(model.policy, posteriors, key)
+            if arm == NONE:
+                raise nothing_eligible(model.name)
+            return Decision(model.name, id, model.arms[arm], propensity, None, segment, held)
+
+        if (table := self._tables.get(row)) is None:
+            table = self._tables[row] = _table(model.policy, posteriors)
+        numbers = self._all
+        if eligible is not None:
+            numbers = np.array(number_arms(model.arm_numbers, eligible), np.float64)
+        slots = np.empty(count or 1, SLOT)
+        filled, held = _among(model.policy, posteriors, table, numbers, key, slots)
+        if not filled:
+            raise nothing_eligible(model.name)
+        slate = [Slot(model.arms[arm], chance) for arm, chance in slots.tolist()[:filled]]
+        first = slate[0]
+        return Decision(
+            model.name, id, first.arm, first.propensity, slate if count else None, segment, held
+        )

@@ -1,0 +1,44 @@
+"""The decorator that has Numba compile the engine's inner loops."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+import xxhash
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+# One element of a structured array. Compiled code reads and writes its fields as attributes.
+Record = Any
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def _cache_folder() -> str:
+    """A folder named after all compiled source, since Numba misses changes in a callee's file."""
+    package = Path(__file__).parents[1]
+    digest = xxhash.xxh3_64((package / "limits.py").read_bytes())
+    for path in sorted([*package.glob("bandit/*.py"), *package.glob("engine/*.py")]):
+        source = path.read_bytes()
+        if b"@kernel" in source or path.stem == "layout":
+            digest.update(source)
+    base = numba.config.CACHE_DIR or platformdirs.user_cache_path("stream-ts") / "compiled"
+    return str(Path(base, digest.hexdigest()))
+
+
+_CACHE = _cache_folder()
+
+
+def kernel(function: _F) -> _F:
+    """Compile on first use and keep the result on disk.
+
+    Without fast-math, so that sums keep their order and results do not depend on the processor's
+    vector width. Indexes are not checked: set NUMBA_BOUNDSCHECK=1 to debug.
+    """
+    others, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
+    try:
+        return cast(_F, numba.njit(function, cache=True, error_model="numpy"))
+    finally:
+        numba.config.CACHE_DIR = others

@@ -1,0 +1,84 @@
+"""What an experiment learns across its arms: how visible positions are, how alike segments are."""
+
+import math
+
+import numpy as np
+
+from stream_ts.bandit.compiled import Array, Record, kernel
+from stream_ts.bandit.evidence import cells_of, evidence, fading
+from stream_ts.bandit.layout import NONE, POSITIONS
+from stream_ts.bandit.posterior import in_units, units
+
+# Each refit starts from the last, so a few rounds are enough.
+_ROUNDS = 4
+# A position is taken to be as visible as the one above it, with the weight of this many wins.
+_VISIBILITY_PRIOR = 2.0
+# Segments are taken to differ by this many standard errors more than they appear to.
+_CAUTION = 0.5
+UNFITTED_POOLING = 20.0
+
+
+@kernel
+def fit_visibility(experiment: Record, segments: Array, cells: Array) -> None:
+    """Fit wins = tries x visibility(position) x rate(arm), by turns, with the first position 1.
+
+    Where most slates have a segment, each segment's arm has its own rate; otherwise an arm that is
+    only placed high where it does well would make low positions look hidden.
+    """
+    segmented = experiment.slate_tries[1] > experiment.slate_tries[0]
+    visibility = experiment.visibility
+    for _ in range(_ROUNDS):
+        wins, expected = np.zeros(POSITIONS), np.zeros(POSITIONS)
+        index = segments[experiment.root].next if segmented else experiment.root
+        while index != NONE:
+            fade = fading(experiment, segments[index], experiment.clock)
+            for cell in cells_of(experiment, segments[index], cells):
+                hits = seen = 0.0
+                for at in range(POSITIONS):
+                    hits += cell.hits[at]
+                    seen += cell.tries[at] * visibility[at]
+                if hits > 0 and seen > 0:
+                    for at in range(POSITIONS):
+                        wins[at] += cell.hits[at] * fade
+                        expected[at] += cell.tries[at] * fade * hits / seen
+            index = segments[index].next if segmented else NONE
+        first = above = (wins[0] + _VISIBILITY_PRIOR) / (expected[0] + _VISIBILITY_PRIOR)
+        for at in range(1, POSITIONS):
+            above = (wins[at] + _VISIBILITY_PRIOR) / (expected[at] + _VISIBILITY_PRIOR / above)
+            visibility[at] = above / first
+
+
+@kernel
+def fit_pooling(experiment: Record, segments: Array, cells: Array, curve: Array) -> None:
+    """Estimate how far an arm's rate varies between segments, from the chi-squared statistic.
+
+    With an intraclass correlation of r, the other segments are worth a prior of 1/r - 1 tries.
+    """
+    root, now = segments[experiment.root], experiment.clock
+    unit = units(experiment, evidence(experiment, root, cells, curve, now))
+    # For each arm, over segments: how many, tries, wins, tries squared, wins squared over tries.
+    sums = np.zeros((experiment.arms, 5))
+    index = root.next
+    while index != NONE:
+        found = evidence(experiment, segments[index], cells, curve, now)
+        for arm in range(experiment.arms):
+            tries, wins = found[arm].tries, in_units(found[arm], unit[arm])
+            if tries >= 1:
+                sums[arm, 0] += 1
+                sums[arm, 1] += tries
+                sums[arm, 2] += wins
+                sums[arm, 3] += tries * tries
+                sums[arm, 4] += wins * wins / tries
+        index = segments[index].next
+
+    excess = freedom = leverage = 0.0
+    for arm in range(experiment.arms):
+        count, tries, wins = sums[arm, 0], sums[arm, 1], sums[arm, 2]
+        if count > 1 and 0 < wins < tries:
+            rate = wins / tries
+            excess += (sums[arm, 4] - wins * rate) / (rate * (1 - rate)) - (count - 1)
+            freedom += count - 1
+            leverage += tries - sums[arm, 3] / tries - (count - 1)
+    if leverage > 0:
+        correlation = (max(excess, 0.0) + _CAUTION * math.sqrt(2 * freedom)) / leverage
+        experiment.pooling = max(1 / correlation - 1, 1.0)
