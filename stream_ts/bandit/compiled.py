@@ -1,5 +1,6 @@
 """The decorator that has Numba compile the engine's inner loops."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -7,7 +8,10 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 import xxhash
+from numba.core import event
 from numpy.typing import NDArray
+
+log = logging.getLogger(__name__)
 
 Array = NDArray[Any]
 # One element of a structured array. Compiled code reads and writes its fields as attributes.
@@ -29,6 +33,23 @@ def _cache_folder() -> str:
 
 
 _CACHE = _cache_folder()
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Explains the wait, once, when there is no compiled code yet."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].__module__.startswith("stream_ts."):
+            self.given = True
+            log.warning("Compiling stream_ts. This takes about half a minute, once per install.")
+
+    def on_end(self, ended: Any) -> None:
+        """Required of a listener."""
+
+
+event.register("numba:compile", _Notice())
 
 
 def kernel(function: _F) -> _F:

@@ -160,13 +160,13 @@ class Experiments:
             packed_posteriors=posteriors.tobytes(),
         )
 
-    def restore(self, entries: list[Entry], arrays: dict[str, Array]) -> None:
-        self.entries = {entry.name: entry for entry in entries}
+    def restore(self, entries: dict[str, Entry], arrays: dict[str, Array]) -> None:
+        self.entries = entries
         self.bandits = self.bandits._replace(**arrays)
         self.bandits.segments["table_room"] = self.bandits.segments["table_nodes"] = 0
         self.cell_count = len(self.bandits.cells)
         labels = {}
-        for entry in entries:
+        for entry in entries.values():
             arms = list(entry.arms)
             for segment, index in [(None, entry.root), *entry.segments.items()]:
                 labels[index] = entry.name, segment, arms

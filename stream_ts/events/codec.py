@@ -10,7 +10,7 @@ from stream_ts.errors import Refused
 from stream_ts.events.messages import Event, Reject
 
 _MESSAGE_CHARS = 500
-_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError, TypeError)
+UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError, TypeError)
 
 
 def _plain(value: Any) -> Any:
@@ -24,19 +24,23 @@ encode = msgspec.json.Encoder(enc_hook=_plain).encode
 _decode = msgspec.json.Decoder(Event).decode
 
 
+def too_large(raw: bytes) -> Refused:
+    return Refused(
+        "too_large", f"the event has {len(raw)} bytes: the limit is {limits.EVENT_BYTES}"
+    )
+
+
 def decode(raw: bytes | None) -> Event | Refused:
     """One event, or why it is not one. Never raises."""
     if not raw:
         return Refused("empty", "the record has no value: expected one JSON event")
     if len(raw) > limits.EVENT_BYTES:
-        return Refused(
-            "too_large", f"the event has {len(raw)} bytes: the limit is {limits.EVENT_BYTES}"
-        )
+        return too_large(raw)
     try:
         event: Event = _decode(raw)
     except msgspec.ValidationError as error:
         return Refused("bad_event", str(error))
-    except _UNREADABLE as error:
+    except UNREADABLE as error:
         return Refused("bad_json", str(error))
     return event
 
@@ -46,7 +50,7 @@ def decode_all(raws: Sequence[Any]) -> list[Event | Refused]:
     try:
         if max(map(len, raws), default=0) <= limits.EVENT_BYTES:
             return list(map(_decode, raws))
-    except _UNREADABLE:
+    except UNREADABLE:
         pass
     return list(map(decode, raws))
 

@@ -1,0 +1,170 @@
+"""Checkpoints that survive being cut short, an evicted writer, and compaction.
+
+A checkpoint is a head and the blocks that it names. No key is ever written twice: each has its
+writer's random name and a serial number. The steps, each delivered before the next begins:
+
+1. Everything published for the events that the checkpoint covers.
+2. The blocks that are new: changed pages of the arrays, and chunks of new rows.
+3. The head. The checkpoint now exists.
+4. Tombstones for this writer's keys that the head does not name, and for the keys that were there
+   before this writer began.
+
+A writer's first checkpoint names none but its own blocks. A writer can only be harmed by one that
+began later, and that one has a whole checkpoint by then, so there is always one to recover.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import cramjam
+import msgspec
+import numpy as np
+from xxhash import xxh3_128_digest
+
+from stream_ts.bandit.compiled import Array
+from stream_ts.engine import snapshot
+from stream_ts.engine.layout import ROW
+from stream_ts.engine.shard import Shard
+from stream_ts.engine.snapshot import Summary
+from stream_ts.errors import StreamTsError, check_version
+
+VERSION = 1
+_PAGE_BYTES = 128 * 1024
+# Chunks shorter than this are merged, two of a size at a time, so that a long window at a low
+# rate does not need a block for each checkpoint.
+_SHORT_CHUNK = 1024
+_HEAD = ".head"
+
+
+class Chunk(msgspec.Struct, array_like=True):
+    block: int
+    lane: int
+    end: int
+    rows: int
+
+
+class Head(msgspec.Struct):
+    version: int
+    writer: str
+    summary: Summary
+    pages: dict[str, list[int]]
+    chunks: list[Chunk]
+
+    def key(self, block: int) -> str:
+        return f"{self.writer}.{block}"
+
+    def keys(self) -> set[str]:
+        paged = (block for blocks in self.pages.values() for block in blocks)
+        return set(map(self.key, [*paged, *(chunk.block for chunk in self.chunks)]))
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+class Checkpoint(NamedTuple):
+    """What steps 2, 3 and 4 write. None is a tombstone."""
+
+    blocks: Mapping[str, bytes]
+    head: Mapping[str, bytes]
+    tombstones: Mapping[str, None]
+
+
+class Writer:
+    """Takes the checkpoints of one shard. Each must be written whole before the next is taken."""
+
+    def __init__(self, shard: Shard, name: str, earlier_keys: Iterable[str]) -> None:
+        self.keys = set(earlier_keys)
+        self._shard = shard
+        self._head = Head(VERSION, name, snapshot.summary_of(shard), {}, [])
+        self._serial = 0
+        self._digests: dict[str, list[bytes]] = {}
+        self._revisions: dict[str, int] = {}
+        self._short: dict[int, Array] = {}
+        self._blocks: dict[str, bytes] = {}
+        snapshot.forget_saved(shard)
+
+    def take(self) -> Checkpoint:
+        head, self._blocks = self._head, {}
+        head.summary = snapshot.summary_of(self._shard)
+        for name, content in snapshot.sections_of(self._shard, self._revisions):
+            self._save_pages(name, content)
+        self._save_rows()
+        self._serial += 1
+        head_key = head.key(self._serial) + _HEAD
+        before, self.keys = self.keys, head.keys() | {head_key}
+        blocks, self._blocks = self._blocks, {}
+        return Checkpoint(
+            {key: block for key, block in blocks.items() if key in self.keys},
+            {head_key: msgspec.json.encode(head)},
+            dict.fromkeys(sorted(before - self.keys)),
+        )
+
+    def _add_block(self, content: memoryview) -> int:
+        self._serial += 1
+        self._blocks[self._head.key(self._serial)] = bytes(cramjam.lz4.compress_block(content))
+        return self._serial
+
+    def _save_pages(self, name: str, content: memoryview) -> None:
+        saved = dict(zip(self._digests.get(name, ()), self._head.pages.get(name, ()), strict=True))
+        pages = [content[at : at + _PAGE_BYTES] for at in range(0, len(content), _PAGE_BYTES)]
+        self._digests[name] = [xxh3_128_digest(page) for page in pages]
+        self._head.pages[name] = [
+            saved.get(digest) or self._add_block(page)
+            for digest, page in zip(self._digests[name], pages, strict=True)
+        ]
+
+    def _save_rows(self) -> None:
+        lanes: list[list[Chunk]] = [[] for _ in self._head.summary.lanes]
+        for chunk in self._head.chunks:
+            if chunk.end > self._head.summary.lanes[chunk.lane][1]:
+                lanes[chunk.lane].append(chunk)
+        for lane, end, rows in snapshot.new_rows(self._shard):
+            chunks = lanes[lane]
+            while chunks and chunks[-1].rows < min(_SHORT_CHUNK, 2 * len(rows)):
+                rows = np.concatenate([self._short[chunks.pop().block], rows], dtype=ROW)
+            chunks.append(Chunk(self._add_block(rows.view(np.uint8).data), lane, end, len(rows)))
+            if len(rows) < _SHORT_CHUNK:
+                self._short[chunks[-1].block] = rows.copy()
+        self._head.chunks = [chunk for chunks in lanes for chunk in chunks]
+        self._short = {
+            chunk.block: self._short[chunk.block]
+            for chunk in self._head.chunks
+            if chunk.rows < _SHORT_CHUNK
+        }
+
+
+def recover(shard: Shard, stored: Mapping[str, bytes]) -> bool:
+    """Fill a new shard from the furthest whole checkpoint. False if there has never been one."""
+    router = shard.router
+    what = f"the state of {router.topic} partition {router.partition}"
+    heads = []
+    for key, value in stored.items():
+        if key.endswith(_HEAD):
+            check_version(what, msgspec.json.decode(value, type=_Versioned).version, VERSION)
+            heads.append(msgspec.json.decode(value, type=Head))
+    if not heads:
+        return False
+    whole = [head for head in heads if head.keys() <= stored.keys()]
+    if not whole:
+        raise StreamTsError(
+            f"{what} lacks records that its checkpoint names. If it does on the next start too, "
+            "delete the changelog topic, and the state is rebuilt from the events topic"
+        )
+    head = max(whole, key=lambda head: (head.summary.position, head.summary.watermark))
+    if head.summary.partitions != router.partitions:
+        raise StreamTsError(
+            f"topic {router.topic} has {router.partitions} partitions, but its state was built "
+            f"with {head.summary.partitions}, and the count cannot change: start a new install "
+            "with another --name, and carry the counts over with `stream-ts export`"
+        )
+
+    def block(number: int) -> bytes:
+        return bytes(cramjam.lz4.decompress_block(stored[head.key(number)]))
+
+    sections = {name: b"".join(map(block, blocks)) for name, blocks in head.pages.items()}
+    chunks = (
+        (chunk.lane, chunk.end, np.frombuffer(block(chunk.block), ROW)) for chunk in head.chunks
+    )
+    snapshot.restore(shard, head.summary, sections, chunks, sum(one.rows for one in head.chunks))
+    return True

@@ -1,0 +1,85 @@
+"""One partition of the events topic: its engine, and how far it has read."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import Any
+
+from stream_ts.engine.batch import Batch, Origin, Outputs
+from stream_ts.engine.engine import Engine
+from stream_ts.engine.routing import PREFIX, Records, Router, home_of, open_parcel
+from stream_ts.errors import Refused
+from stream_ts.events.codec import decode_all
+from stream_ts.events.messages import Tick
+from stream_ts.events.values import text
+
+
+class Shard:
+    def __init__(self, topic: str, partition: int, partitions: int) -> None:
+        self.engine = Engine(in_order=False)
+        self.router = Router(topic, partition, partitions)
+        self.position = 0
+        self.marks: dict[str, int] = {}
+
+    def take(self, records: Records) -> Outputs:
+        """Apply the next records. Those for other partitions are left in `router`."""
+        return self.engine.feed(self.sort(records))
+
+    def sort(self, records: Records) -> Batch:
+        """The events that belong here, in order, with parcels opened. The rest go to `router`."""
+        self.position = records.end
+        router, offsets = self.router, records.offsets
+        place = {"topic": router.topic, "partition": router.partition}
+        events: list[Any] = decode_all(records.values)
+        whole = Batch(
+            records.values, events, lambda index: place | {"offset": offsets[index]}, records.times
+        )
+        names = {getattr(event, "experiment", None) for event in events}
+        if names <= self.engine.experiments.entries.keys():
+            return whole
+        return _joined(list(self._own_parts(whole, records)))
+
+    def _own_parts(
+        self, whole: Batch, records: Records
+    ) -> Iterator[tuple[Batch, list[int] | None]]:
+        router = self.router
+        own: list[int] = []
+        for index, event in enumerate(whole.events):
+            raw = records.values[index] or b""
+            if not isinstance(event, Refused | Tick):
+                home = home_of(text(event.experiment), router.partitions)
+                if home != router.partition:
+                    router.add(home, records.offsets[index], records.times[index], raw)
+                    continue
+            elif raw.startswith(PREFIX):
+                opened = open_parcel(raw, records.times[index], self.marks)
+                if isinstance(opened, Batch):
+                    yield from ((whole, own), (opened, None))
+                    own = []
+                    continue
+                whole.events[index] = opened
+            own.append(index)
+        yield whole, own
+
+
+def _joined(parts: list[tuple[Batch, list[int] | None]]) -> Batch:
+    """One batch of the given events of each part, or all of them for None."""
+    raws: list[bytes | None] = []
+    events: list[Any] = []
+    times: list[int] = []
+    starts: list[int] = []
+    for part, indexes in parts:
+        starts.append(len(events))
+        for joined, column in ((raws, part.raws), (events, part.events), (times, part.times)):
+            _extend(joined, column, indexes)
+
+    def origin(index: int) -> Origin:
+        number = bisect_right(starts, index) - 1
+        part, indexes = parts[number]
+        index -= starts[number]
+        return part.origin(index if indexes is None else indexes[index])
+
+    return Batch(raws, events, origin, times)
+
+
+def _extend(joined: list[Any], column: Any, indexes: list[int] | None) -> None:
+    joined += column if indexes is None else map(column.__getitem__, indexes)
