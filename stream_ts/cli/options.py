@@ -45,6 +45,16 @@ fsync_option = click.option(
 )
 
 
+def wait_option(seconds: float) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return click.option(
+        "--wait",
+        type=click.FloatRange(0),
+        default=seconds,
+        metavar="SECONDS",
+        help="How long to give the workers to catch up.",
+    )
+
+
 def kafka_options(function: Callable[..., Any]) -> Callable[..., Any]:
     """Adds --broker, --name and the security options, and passes them as `connection`."""
 

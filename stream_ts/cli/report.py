@@ -1,6 +1,7 @@
 """A report as people read it, or as JSON."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -9,8 +10,11 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-_BAR_CELLS = 12
+_BAR_CELLS = 10
+_SEGMENTS_SHOWN = 8
 _COUNTS = ("selections", "wins", "losses", "pending")
+# Narrower terminals get neither intervals nor bars.
+_WIDE = 110
 
 
 def print_report(report: dict[str, Any], as_json: bool = False) -> None:
@@ -21,14 +25,15 @@ def print_report(report: dict[str, Any], as_json: bool = False) -> None:
     console = Console()
     if not console.is_terminal:
         console.width = 1000  # So that a line is never folded in a file or a pipe.
-    console.print(render_report(report))
+    console.print(render_report(report, wide=console.width >= _WIDE))
 
 
-def render_report(report: dict[str, Any]) -> RenderableType:
+def render_report(report: dict[str, Any], wide: bool = False) -> RenderableType:
     """A table for each experiment, then the ledger."""
     parts: list[RenderableType] = []
     for name, experiment in report["experiments"].items():
-        parts += [Text(printable(name), style="bold"), _arms(experiment["arms"]), Text()]
+        parts += [Text(printable(name), style="bold"), _arms(experiment["arms"], wide)]
+        parts += [*map(Text, _remarks(experiment)), Text()]
     if not parts:
         parts.append(Text("No experiments yet."))
     ledger = ", ".join(f"{count:,} {entry}" for entry, count in report["ledger"].items())
@@ -40,17 +45,41 @@ def printable(name: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in name)
 
 
-def bar(share: float) -> str:
-    """A share from 0 to 1, drawn and in figures."""
-    return f"{'█' * round(share * _BAR_CELLS):<{_BAR_CELLS}} {share:6.1%}"
+def bar(share: float, cells: int = _BAR_CELLS) -> str:
+    """A share from 0 to 1, in figures and drawn."""
+    return f"{share:6.1%} {'█' * round(share * cells):<{cells}}"
 
 
-def _arms(arms: dict[str, Any]) -> Table:
-    figures = (Column(title, justify="right", no_wrap=True) for title in (*_COUNTS, "mean", "best"))
-    table = Table(Column("arm", overflow="fold"), *figures, "share", box=box.SIMPLE_HEAD)
-    table.show_edge = table.pad_edge = False
+def plain_table(*figures: str) -> Table:
+    """A table of arms: a column of names, then these columns of figures."""
+    columns = (Column(title, justify="right", no_wrap=True) for title in figures)
+    names = Column("arm", overflow="fold")
+    return Table(names, *columns, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
+
+
+def _arms(arms: dict[str, Any], wide: bool) -> Table:
+    table = plain_table(*_COUNTS, "mean", *["95% interval"] * wide, "p_best", "share")
     for name, arm in arms.items():
-        counts = (f"{arm[count]:,.0f}" for count in _COUNTS)
-        chances = f"{arm['mean']:.4g}", f"{arm['p_best']:.1%}", bar(arm["share"])
-        table.add_row(Text(printable(name)), *counts, *chances)
+        table.add_row(
+            Text(printable(name) + ("" if arm["active"] else " (off)")),
+            *(f"{arm[count]:,.0f}" for count in _COUNTS),
+            f"{arm['mean']:.4g}",
+            *[f"{arm['low']:.3g} to {arm['high']:.3g}"] * wide,
+            f"{arm['p_best']:.1%}",
+            bar(arm["share"]) if wide else f"{arm['share']:.1%}",
+        )
     return table
+
+
+def _remarks(experiment: dict[str, Any]) -> Iterator[str]:
+    if (lift := experiment.get("lift")) and lift["value"] is not None:
+        interval = "too early for an interval"
+        if lift["low"] is not None:
+            interval = f"95% interval {lift['low']:+.3g} to {lift['high']:+.3g}"
+        yield f"Lift over the holdout: {lift['value']:+.3g} a try ({interval})"
+    if visibility := experiment.get("visibility"):
+        yield "Positions are seen: " + ", ".join(f"{each:.0%}" for each in visibility)
+    if segments := experiment.get("segments"):
+        names = ", ".join(map(printable, segments[:_SEGMENTS_SHOWN]))
+        more = len(segments) - _SEGMENTS_SHOWN
+        yield f"Segments: {names}" + (f" and {more:,} more" if more > 0 else "")

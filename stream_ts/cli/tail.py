@@ -1,19 +1,14 @@
 """stream-ts tail"""
 
-import sys
-from collections.abc import Iterator
-from itertools import islice
-from typing import Any
+from contextlib import closing
 
 import click
 import msgspec
-from kafka import KafkaConsumer, TopicPartition
 
 from stream_ts.cli.options import kafka_options, note, until_stopped
 from stream_ts.events.values import text
-from stream_ts.kafka.admin import partition_count
-from stream_ts.kafka.clients import connect
 from stream_ts.kafka.connection import Connection
+from stream_ts.kafka.reading import end_offsets, read_values
 
 
 @click.command("tail")
@@ -31,26 +26,19 @@ def command(
 ) -> None:
     """Print decisions as they are published, one JSON event a line, until Ctrl-C."""
     topic = connection.topics.rejects if rejects else connection.topics.decisions
-    partitions = [TopicPartition(topic, each) for each in range(partition_count(connection, topic))]
-    options = {"enable_auto_commit": False, "auto_offset_reset": "earliest"}
-    with until_stopped(), connect(KafkaConsumer, connection, **options) as consumer:
-        consumer.assign(partitions)
-        if not from_start:
-            for partition, offset in consumer.end_offsets(partitions).items():
-                consumer.seek(partition, offset)
+    with until_stopped():
+        ends = end_offsets(connection, topic)
         note(f"Following {topic}.")
-        lines = _values(consumer)
-        if experiment is not None:
-            lines = (line for line in lines if _experiment(line, rejects) == experiment)
-        for line in islice(lines, count):
-            sys.stdout.buffer.write(line + b"\n")
-
-
-def _values(consumer: Any) -> Iterator[bytes]:
-    while True:
-        sys.stdout.buffer.flush()
-        for records in consumer.poll(timeout_ms=500, max_records=10_000).values():
-            yield from (record.value for record in records if record.value)
+        left = count
+        with closing(
+            read_values(connection, topic, [0] * len(ends) if from_start else ends)
+        ) as read:
+            for lines in read:
+                if experiment is not None:
+                    lines = [line for line in lines if _experiment(line, rejects) == experiment]
+                click.echo(b"".join(line + b"\n" for line in lines[:left]), nl=False)
+                if left is not None and (left := left - len(lines)) <= 0:
+                    break
 
 
 def _experiment(line: bytes, is_reject: bool) -> str | None:

@@ -50,6 +50,12 @@ def topic_config(connection: Connection, topic: str) -> dict[str, str]:
         return _config(admin, topic)
 
 
+def has_workers(connection: Connection) -> bool:
+    """Whether the install's consumer group has members. A killed one stays for a few seconds."""
+    with admin_client(connection) as admin:
+        return bool(admin.describe_groups([connection.name])[connection.name]["members"])
+
+
 def _configs(topics: Topics) -> dict[str, dict[str, Any]]:
     common = {_TIMESTAMPS: "LogAppendTime", "max.message.bytes": RECORD_BYTES}
     kept = common | {"cleanup.policy": "delete", "retention.ms": -1, "retention.bytes": -1}

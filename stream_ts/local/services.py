@@ -33,6 +33,7 @@ class Install:
     connection: Connection
     kafka: LocalKafka
     services: list[Child]
+    addresses: str
 
     def check(self) -> None:
         """Raise if any part has ended."""
@@ -76,7 +77,12 @@ def local_install(
             worker.wait_until(partial(answers, worker_port), READY_S)
             server = start("serve", port)
             server.wait_until(partial(answers, port), READY_S)
-        yield Install(connection, kafka, [worker, server])
+        addresses = (
+            f"  Status page and API  http://{HOST}:{port}/\n"
+            f"  Metrics              http://{HOST}:{worker_port}/metrics\n"
+            f"  Kafka                {kafka.address}"
+        )
+        yield Install(connection, kafka, [worker, server], addresses)
 
 
 def answers(port: int, path: str = "/readyz") -> bool:

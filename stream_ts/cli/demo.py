@@ -1,0 +1,97 @@
+"""stream-ts demo"""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+from click.core import ParameterSource
+
+from stream_ts.cli.apply import apply_experiments
+from stream_ts.cli.demo_view import DemoView
+from stream_ts.cli.options import kafka_options, note, until_stopped
+from stream_ts.cli.ports import choose_ports, port_options
+from stream_ts.errors import StreamTsError
+from stream_ts.kafka.admin import ensure_topics
+from stream_ts.kafka.connection import Connection
+from stream_ts.kafka.feed import ModelFeed
+from stream_ts.local import visitors
+from stream_ts.local.broker import LocalKafka
+from stream_ts.local.services import READY_S, local_install
+
+_PARTITIONS = 2
+
+
+@click.command("demo")
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0, min_open=True),
+    metavar="N",
+    help="End after N of traffic.",
+)
+@click.option("--rate", type=click.IntRange(1, 100_000), default=500, help="Visitors a second.")
+@port_options
+@click.option(
+    "--existing",
+    is_flag=True,
+    help="Start nothing: visit the install at STREAM_TS_BROKER. --broker implies it.",
+)
+@kafka_options
+def command(
+    connection: Connection, seconds: float | None, rate: int, existing: bool, **wanted: int
+) -> None:
+    """Watch a bandit find the best of five banners, from clicks that come late.
+
+    Starts Kafka, a worker and the HTTP server in a throwaway folder, on other ports if the default
+    ones are busy. Ctrl-C stops them and removes the folder.
+    """
+    # A variable left in the shell must not be enough to send made-up traffic to a real install.
+    source = click.get_current_context().get_parameter_source("broker")
+    with until_stopped(), ExitStack() as stack:
+        if existing or source is ParameterSource.COMMANDLINE:
+            _run(connection, rate, seconds, lambda: None)
+            return
+        ports = choose_ports(wanted, movable=wanted)
+        folder = Path(stack.enter_context(TemporaryDirectory(prefix="stream-ts-demo-")))
+        kafka = LocalKafka(folder, ports.pop("kafka_port"))
+        install = stack.enter_context(
+            local_install(kafka, connection.name, partitions=_PARTITIONS, quiet=True, **ports)
+        )
+        note(f"The demo is up. Ctrl-C stops it.\n{install.addresses}\n")
+        _run(install.connection, rate, seconds, install.check)
+
+
+def _run(
+    connection: Connection, rate: int, seconds: float | None, check: Callable[[], None]
+) -> None:
+    async def refuse_to_replace() -> None:
+        async with ModelFeed(connection) as feed:
+            model = feed.models.get(visitors.NAME)
+        if model and not model.arm_numbers.keys() >= visitors.CLICK_RATES.keys():
+            raise StreamTsError(
+                f"{connection.name} has an experiment of its own named {visitors.NAME!r}, which "
+                "the demo would replace: leave out --broker and --existing"
+            )
+
+    async def watch() -> None:
+        async with ModelFeed(connection) as feed:
+            traffic = asyncio.create_task(visitors.visit(connection, feed.partition_count, rate))
+            end = time.monotonic() + (seconds or math.inf)
+            with DemoView(feed) as view:
+                while time.monotonic() < end:
+                    await feed.poll(0.2)
+                    check()
+                    if traffic.done():
+                        traffic.result()
+                    view.update()
+            traffic.cancel()
+            await asyncio.wait([traffic])
+
+    ensure_topics(connection)
+    asyncio.run(refuse_to_replace())
+    apply_experiments(connection, [visitors.EXPERIMENT], READY_S)
+    asyncio.run(watch())

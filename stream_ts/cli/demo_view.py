@@ -1,0 +1,72 @@
+"""What the demo shows while it runs, and when it ends."""
+
+import time
+from typing import Any, Self
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.text import Text
+
+from stream_ts.bandit.model import report_of
+from stream_ts.cli.options import note
+from stream_ts.cli.report import bar, plain_table, print_report, printable
+from stream_ts.kafka.feed import ModelFeed
+from stream_ts.local.visitors import CLICK_RATES, MEAN_DELAY_S, NAME
+
+_BEST = max(CLICK_RATES, key=CLICK_RATES.__getitem__)
+_COLOURS = {"red": "red", "amber": "yellow", "green": "green", "blue": "blue", "violet": "magenta"}
+_BAR_CELLS = 24
+_FRAME_S = 0.2
+_LINE_S = 3
+
+
+class DemoView:
+    """A live table on a terminal, or else a line now and then; on leaving, the report."""
+
+    def __init__(self, feed: ModelFeed) -> None:
+        self._feed = feed
+        self._live = Live(console=Console(stderr=True), auto_refresh=False, transient=True)
+        self._began = self._due = time.monotonic()
+
+    def __enter__(self) -> Self:
+        if self._live.console.is_interactive:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+        report = report_of({NAME: self._feed.models[NAME]}, self._feed.ledger())
+        print_report(report)
+        print(f"The best banner is {_BEST}. {_gain(report['experiments'][NAME]['arms'])}")
+
+    def update(self) -> None:
+        if (now := time.monotonic()) < self._due:
+            return
+        arms = self._feed.models[NAME].report()["arms"]
+        clock = f"{now - self._began:4.0f} s, {_total(arms, 'selections'):,} visitors"
+        if self._live.is_started:
+            self._live.update(_frame(arms, clock), refresh=True)
+        else:
+            shares = (f"{printable(name)} {arm['share']:.0%}" for name, arm in arms.items())
+            note(f"{clock}; traffic: {', '.join(shares)}")
+        self._due = now + (_FRAME_S if self._live.is_started else _LINE_S)
+
+
+def _frame(arms: dict[str, Any], clock: str) -> RenderableType:
+    table = plain_table("true rate", "shown", "clicks", "estimate", "traffic now")
+    table.columns[-1].justify = "left"
+    for name, rate in CLICK_RATES.items():
+        arm = arms[name]
+        figures = f"{rate:.1%}", f"{arm['selections']:,}", f"{arm['wins']:,}", f"{arm['mean']:.1%}"
+        table.add_row(name, *figures, Text(bar(arm["share"], _BAR_CELLS), _COLOURS[name]))
+    story = f"The bandit never sees the true rates, and clicks come about {MEAN_DELAY_S} s late."
+    return Group(Text(story), Text(), table, Text(), Text(f"{clock}. {_gain(arms)}"))
+
+
+def _gain(arms: dict[str, Any]) -> str:
+    equal = _total(arms, "selections") * sum(CLICK_RATES.values()) / len(CLICK_RATES)
+    return f"{_total(arms, 'wins'):,} clicks; an equal split would expect {equal:,.0f}."
+
+
+def _total(arms: dict[str, Any], count: str) -> int:
+    return sum(arm[count] for arm in arms.values())

@@ -1,0 +1,133 @@
+"""stream-ts send"""
+
+import gzip
+import time
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from io import BufferedIOBase, BufferedReader
+from typing import Any
+
+import click
+import msgspec
+
+from stream_ts.cli.options import kafka_options, note
+from stream_ts.cli.report import printable
+from stream_ts.errors import Refused, StreamTsError
+from stream_ts.events.codec import UNREADABLE, decode
+from stream_ts.events.lines import line_blocks
+from stream_ts.events.messages import Decision, Tick
+from stream_ts.events.values import text, time_ms
+from stream_ts.kafka.admin import ensure_topics, has_workers, topic_config
+from stream_ts.kafka.connection import Connection
+from stream_ts.kafka.sending import Keyed, sender
+
+_FRAMING_BYTES = 256
+_NAMED_LINES = 10
+# Events that are due within this time of each other go out together.
+_PACE_S = 0.01
+
+
+class _Marks(msgspec.Struct):
+    """What marks the lines of an export that are not input."""
+
+    type: Any = None
+    answer: Any = False
+
+
+@click.command("send")
+@click.argument("file", type=click.File("rb"), default="-")
+@click.option(
+    "--speed",
+    type=click.FloatRange(0, min_open=True),
+    metavar="X",
+    help="Play the log at X times the pace of its own ts fields, not all at once.",
+)
+@kafka_options
+def command(connection: Connection, file: BufferedReader, speed: float | None) -> None:
+    """Write the JSON Lines events in FILE (plain, .gz, or - for standard input) to Kafka.
+
+    A line that is no event is sent too, and comes out on the rejects topic. The exit status is 0
+    only if Kafka has acknowledged every line.
+    """
+    partitions = ensure_topics(connection)
+    most = int(topic_config(connection, connection.topics.events)["max.message.bytes"])
+    stream = gzip.GzipFile(fileobj=file) if file.name.lower().endswith(".gz") else file
+    with sender(connection, partitions) as send:
+        upload = _Upload(send, most - _FRAMING_BYTES, speed)
+        try:
+            upload.run(stream)
+        except (StreamTsError, OSError, EOFError, zlib.error) as error:
+            raise StreamTsError(
+                f"{file.name}: {error}. Its first {upload.lines_done:,} lines are done"
+            ) from None
+    note(f"Sent {upload.sent:,} events to {connection.topics.events}.")
+    if upload.invalid:
+        note(
+            f"{upload.invalid:,} of them are not valid, and will go to {connection.topics.rejects}."
+        )
+    if speed and upload.origin is None:
+        note("No event had a ts, so --speed did nothing.")
+    if not has_workers(connection):
+        note(f"No worker is running for {connection.name}: they will wait in Kafka for one.")
+    if upload.too_large:
+        raise StreamTsError(
+            f"{upload.too_large:,} lines were too large for Kafka, and were not sent"
+        )
+
+
+class _Upload:
+    def __init__(
+        self, send: Callable[[Iterable[Keyed]], None], longest: int, speed: float | None
+    ) -> None:
+        self.sent = self.invalid = self.too_large = self.lines_done = 0
+        # With a speed: this machine's clock when the log's clock stood at 0.
+        self.origin: float | None = None
+        self._send, self._longest, self._speed = send, longest, speed
+        self._unsent: list[Keyed] = []
+
+    def run(self, stream: BufferedIOBase) -> None:
+        for lines in line_blocks(stream, self._longest):
+            number = self.lines_done
+            for number, line in enumerate(lines, self.lines_done + 1):
+                if len(line) > self._longest:
+                    self.too_large += 1
+                    note(f"line {number}: not sent, as Kafka takes at most {self._longest} bytes")
+                elif line := line.strip():
+                    self._take(number, line)
+            self._flush(number)
+
+    def _take(self, number: int, line: bytes) -> None:
+        event = decode(line)
+        if isinstance(event, Refused):
+            if _marks(line).type != "export":
+                self._unsent.append((None, line))
+                self.invalid += 1
+                if self.invalid <= _NAMED_LINES:
+                    note(f"line {number}: {printable(event.message[:200])}")
+        elif not (
+            isinstance(event, Tick) or (isinstance(event, Decision) and _marks(line).answer is True)
+        ):
+            if self._speed and event.ts is not None:
+                with suppress(Refused):  # On Kafka, an unreadable ts does no harm.
+                    self._wait(number, time_ms(event.ts) / 1000 / self._speed)
+            self._unsent.append((text(event.experiment), line))
+
+    def _wait(self, number: int, due: float) -> None:
+        if self.origin is None:
+            self.origin = time.monotonic() - due
+        if self.origin + due > time.monotonic() + _PACE_S:
+            self._flush(number - 1)
+            time.sleep(max(0, self.origin + due - time.monotonic()))
+
+    def _flush(self, lines_done: int) -> None:
+        self._send(self._unsent)
+        self.sent += len(self._unsent)
+        self._unsent, self.lines_done = [], lines_done
+
+
+def _marks(line: bytes) -> _Marks:
+    try:
+        return msgspec.json.decode(line, type=_Marks)
+    except UNREADABLE:
+        return _Marks()

@@ -1,0 +1,45 @@
+"""stream-ts status"""
+
+import asyncio
+
+import click
+
+from stream_ts.bandit.model import report_of
+from stream_ts.cli.options import kafka_options, note, wait_option
+from stream_ts.cli.report import print_report
+from stream_ts.errors import StreamTsError
+from stream_ts.kafka.admin import has_workers
+from stream_ts.kafka.catch_up import caught_up
+from stream_ts.kafka.connection import Connection
+
+_NAMES_SHOWN = 10
+
+
+@click.command("status")
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@click.option("--experiment", metavar="NAME", help="Show only this experiment.")
+@click.option("--segment", metavar="NAME", help="Show this segment's figures.")
+@wait_option(10)
+@kafka_options
+def command(
+    connection: Connection, as_json: bool, experiment: str | None, segment: str | None, wait: float
+) -> None:
+    """Show every experiment's arms, and what became of every event.
+
+    The report holds all that was sent before the command began, or else standard error says so.
+    """
+    feed, lacking = asyncio.run(caught_up(connection, wait))
+    if not has_workers(connection):
+        note(f"No worker is running for {connection.name}: start one with `stream-ts worker`.")
+    if lacking:
+        note(f"This report is behind: it lacks {lacking:,} records of {connection.topics.events}.")
+    models = feed.models
+    if experiment is not None:
+        if experiment not in models:
+            some = ", ".join(map(repr, sorted(models)[:_NAMES_SHOWN])) or "none"
+            raise StreamTsError(
+                f"{connection.name} has no experiment {experiment!r}: it has {some}"
+                + " and more" * (len(models) > _NAMES_SHOWN)
+            )
+        models = {experiment: models[experiment]}
+    print_report(report_of(models, feed.ledger(), segment), as_json)

@@ -1,0 +1,59 @@
+"""stream-ts up"""
+
+import time
+from pathlib import Path
+
+import click
+
+from stream_ts.cli.apply import apply_experiments
+from stream_ts.cli.options import (
+    FILE,
+    data_option,
+    fsync_option,
+    name_option,
+    note,
+    until_stopped,
+)
+from stream_ts.cli.ports import choose_ports, port_options
+from stream_ts.events.config import load_experiments
+from stream_ts.local.broker import LocalKafka
+from stream_ts.local.services import READY_S, local_install
+
+
+@click.command("up")
+@data_option
+@port_options
+@click.option(
+    "--config", type=FILE, help="A TOML file of experiments to apply and sources to read."
+)
+@click.option(
+    "--partitions", type=click.IntRange(1), metavar="N", help="For new topics.  [default: 8]"
+)
+@name_option
+@fsync_option
+def command(
+    data: Path, config: Path | None, partitions: int | None, name: str, fsync: bool, **wanted: int
+) -> None:
+    """Run Kafka, a worker and the HTTP server on loopback, until Ctrl-C.
+
+    Everything is kept in --data, so the next run carries on where this one stopped.
+    """
+    experiments = load_experiments(config) if config else []
+    ports = choose_ports(wanted, movable=["worker_port"])
+    with (
+        until_stopped(),
+        local_install(
+            LocalKafka(data, ports["kafka_port"], fsync=fsync),
+            name,
+            port=ports["port"],
+            worker_port=ports["worker_port"],
+            partitions=partitions,
+            worker_options=["--config", config] if config else [],
+        ) as install,
+    ):
+        if experiments:
+            apply_experiments(install.connection, experiments, READY_S)
+        note(f"stream_ts is up, with its data in {data}. Ctrl-C stops it.\n{install.addresses}")
+        while True:
+            install.check()
+            time.sleep(0.5)
