@@ -21,7 +21,7 @@ from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.feed import ModelFeed
 from stream_ts.local import visitors
 from stream_ts.local.broker import LocalKafka
-from stream_ts.local.services import READY_S, local_install
+from stream_ts.local.services import READY_S, Install, local_install
 
 _PARTITIONS = 2
 
@@ -51,47 +51,60 @@ def command(
     """
     # A variable left in the shell must not be enough to send made-up traffic to a real install.
     source = click.get_current_context().get_parameter_source("broker")
-    with until_stopped(), ExitStack() as stack:
-        if existing or source is ParameterSource.COMMANDLINE:
-            _run(connection, rate, seconds, lambda: None)
-            return
-        ports = choose_ports(wanted, movable=wanted)
-        folder = Path(stack.enter_context(TemporaryDirectory(prefix="stream-ts-demo-")))
-        kafka = LocalKafka(folder, ports.pop("kafka_port"))
-        install = stack.enter_context(
-            local_install(kafka, connection.name, partitions=_PARTITIONS, quiet=True, **ports)
+    with until_stopped() as stop, ExitStack() as stack:
+        install = None
+        if not existing and source is not ParameterSource.COMMANDLINE:
+            install = _throwaway_install(stack, connection.name, choose_ports(wanted, wanted))
+            connection = install.connection
+            note(f"The demo is up. Ctrl-C stops it.\n{install.addresses}\n")
+        ensure_topics(connection)
+        asyncio.run(_refuse_to_replace(connection))
+        apply_experiments(connection, [visitors.EXPERIMENT], READY_S)
+        end = time.monotonic() + (seconds or math.inf)
+
+        def goes_on() -> bool:
+            if install:
+                install.check()
+            return not stop.asked and time.monotonic() < end
+
+        stop.polled = True
+        asyncio.run(_watch(connection, rate, goes_on))
+
+
+def _throwaway_install(stack: ExitStack, name: str, ports: dict[str, int]) -> Install:
+    folder = Path(stack.enter_context(TemporaryDirectory(prefix="stream-ts-demo-")))
+    return stack.enter_context(
+        local_install(
+            LocalKafka(folder, ports["kafka_port"]),
+            name,
+            port=ports["port"],
+            worker_port=ports["worker_port"],
+            partitions=_PARTITIONS,
+            quiet=True,
         )
-        note(f"The demo is up. Ctrl-C stops it.\n{install.addresses}\n")
-        _run(install.connection, rate, seconds, install.check)
+    )
 
 
-def _run(
-    connection: Connection, rate: int, seconds: float | None, check: Callable[[], None]
-) -> None:
-    async def refuse_to_replace() -> None:
-        async with ModelFeed(connection) as feed:
-            model = feed.models.get(visitors.NAME)
-        if model and not model.arm_numbers.keys() >= visitors.CLICK_RATES.keys():
-            raise StreamTsError(
-                f"{connection.name} has an experiment of its own named {visitors.NAME!r}, which "
-                "the demo would replace: leave out --broker and --existing"
-            )
+async def _refuse_to_replace(connection: Connection) -> None:
+    async with ModelFeed(connection) as feed:
+        model = feed.models.get(visitors.NAME)
+    if model and not model.arm_numbers.keys() >= visitors.CLICK_RATES.keys():
+        raise StreamTsError(
+            f"{connection.name} has an experiment of its own named {visitors.NAME!r}, which "
+            "the demo would replace: leave out --broker and --existing"
+        )
 
-    async def watch() -> None:
-        async with ModelFeed(connection) as feed:
-            traffic = asyncio.create_task(visitors.visit(connection, feed.partition_count, rate))
-            end = time.monotonic() + (seconds or math.inf)
+
+async def _watch(connection: Connection, rate: int, goes_on: Callable[[], bool]) -> None:
+    async with ModelFeed(connection) as feed:
+        traffic = asyncio.create_task(visitors.visit(connection, feed.partition_count, rate))
+        try:
             with DemoView(feed) as view:
-                while time.monotonic() < end:
+                while goes_on():
                     await feed.poll(0.2)
-                    check()
                     if traffic.done():
                         traffic.result()
                     view.update()
+        finally:
             traffic.cancel()
             await asyncio.wait([traffic])
-
-    ensure_topics(connection)
-    asyncio.run(refuse_to_replace())
-    apply_experiments(connection, [visitors.EXPERIMENT], READY_S)
-    asyncio.run(watch())

@@ -33,8 +33,10 @@ class DemoView:
             self._live.start()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
         self._live.stop()
+        if failure:
+            return
         report = report_of({NAME: self._feed.models[NAME]}, self._feed.ledger())
         print_report(report)
         print(f"The best banner is {_BEST}. {_gain(report['experiments'][NAME]['arms'])}")

@@ -6,6 +6,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -87,26 +88,35 @@ def kafka_options(function: Callable[..., Any]) -> Callable[..., Any]:
     return decorated
 
 
+@dataclass
+class Stop:
+    """While `polled` is set, a first signal only sets `asked`, which suits an event loop."""
+
+    asked: bool = False
+    polled: bool = False
+
+
 @contextmanager
-def until_stopped() -> Iterator[None]:
+def until_stopped() -> Iterator[Stop]:
     """Ctrl-C, SIGTERM or a closed terminal unwinds the block, and the command ends well.
 
     A second signal cuts the clean-up short, unless it comes at once, as from `timeout`.
     """
-    last = -math.inf
+    stop, last = Stop(), -math.inf
 
     def interrupt(*_: object) -> None:
         nonlocal last
         if time.monotonic() - last > 1:
-            last = time.monotonic()
-            raise KeyboardInterrupt
+            last, again, stop.asked = time.monotonic(), stop.asked, True
+            if again or not stop.polled:
+                raise KeyboardInterrupt
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         # nohup ignores SIGHUP on purpose.
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, interrupt)
     with suppress(KeyboardInterrupt):
-        yield
+        yield stop
 
 
 def note(message: str) -> None:

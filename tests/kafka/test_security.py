@@ -13,6 +13,7 @@ from stream_ts.kafka.clients import admin_client
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.security import Security
 from stream_ts.local.broker import LocalKafka
+from tests.support import run
 
 PASSWORD = "correct horse battery"
 MODULES = "org.apache.kafka.common.security"
@@ -141,3 +142,23 @@ def test_a_malformed_broker_is_refused(broker):
     with pytest.raises(StreamTsError, match="must be HOST:PORT") as caught:
         Connection(broker)
     assert "hunter2" not in str(caught.value)
+
+
+def test_one_set_of_variables_secures_the_worker_and_every_command(
+    secured, pems, processes, tmp_path
+):
+    (tmp_path / "password").write_text(PASSWORD + "\n")
+    (tmp_path / "ads.toml").write_text("[experiments.home]\narms = ['only']")
+    env = {
+        "STREAM_TS_BROKER": secured.listener_address("LOGIN"),
+        "STREAM_TS_TLS_CA": pems / "ca.pem",
+        "STREAM_TS_SASL_MECHANISM": "scram-sha-512",
+        "STREAM_TS_SASL_USERNAME": "ads",
+        "STREAM_TS_SASL_PASSWORD_FILE": tmp_path / "password",
+    }
+    worker = processes.worker(None, "--partitions", 1, env=env)
+    run("apply", tmp_path / "ads.toml", env=env)
+    run("send", input='{"type": "request", "experiment": "home", "id": 1}', env=env)
+    assert '"arm":"only"' in run("tail", "--from-start", "--count", 1, env=env).stdout
+    assert worker.stop() == 0
+    assert PASSWORD not in worker.output()

@@ -1,0 +1,58 @@
+import gzip
+import json
+
+from kafka.partitioner import murmur2
+
+from tests.support import read_topic, run
+
+
+def request(number, experiment="home", **more):
+    return json.dumps({"type": "request", "experiment": experiment, "id": number, **more})
+
+
+def events(connection):
+    return read_topic(connection, connection.topics.events)
+
+
+def test_each_line_lands_in_order_on_its_experiments_partition(connection, tmp_path):
+    names = ["home", "café", 7]
+    lines = [request(number, names[number % 3]) for number in range(60_000)]
+    path = tmp_path / "log.jsonl.gz"
+    path.write_bytes(gzip.compress(("\ufeff" + "\r\n \r\n".join(lines)).encode()))
+    assert "No worker is running" in run("send", path, connection=connection).stderr
+    records = events(connection)
+    assert len(records) == len(lines)
+    for first, name in enumerate(names):
+        key = str(name).encode()
+        own = [record for record in records if record.key() == key]
+        assert [record.value().decode() for record in own] == lines[first::3]
+        assert {record.partition() for record in own} == {(murmur2(key) & 0x7FFFFFFF) % 8}
+
+
+def test_bad_lines_are_sent_and_one_too_large_is_named(connection):
+    lines = [request(1), "{oops", "x" * 9_000_000, "y" * 4_000_000, request(2)]
+    done = run("send", input="\n".join(lines), connection=connection, check=False)
+    assert done.returncode == 1
+    assert "line 2: JSON is malformed" in done.stderr
+    assert "line 3: not sent" in done.stderr
+    del lines[2]
+    assert sorted(record.value().decode() for record in events(connection)) == sorted(lines)
+
+
+def test_an_export_is_sent_at_its_pace_without_what_workers_wrote(connection):
+    decision = {"type": "decision", "experiment": "home", "id": 1, "arm": "a", "ts": 100}
+    kept = [request(1, ts=100), json.dumps(decision), request(2, ts="1970-01-01T00:02:40Z")]
+    header, tick = '{"type":"export","version":1}', '{"type":"tick","ts":130}'
+    lines = [header, kept[0], json.dumps(decision | {"answer": True}), kept[1], tick, kept[2]]
+    run("send", "--speed", 40, input="\n".join(lines), connection=connection)
+    records = events(connection)
+    assert [record.value().decode() for record in records] == kept
+    assert records[2].timestamp()[1] - records[0].timestamp()[1] > 500
+
+
+def test_a_cut_off_archive_fails(connection, tmp_path):
+    path = tmp_path / "log.gz"
+    path.write_bytes(gzip.compress("\n".join(map(request, range(5000))).encode())[:-300])
+    done = run("send", path, connection=connection, check=False)
+    assert done.returncode == 1
+    assert f"first {len(events(connection)):,} lines are done" in done.stderr
