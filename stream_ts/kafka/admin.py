@@ -4,7 +4,13 @@ import logging
 from typing import Any
 
 from kafka.admin import ConfigResource
-from kafka.errors import NoError, RetriableError, TopicAlreadyExistsError, for_code
+from kafka.errors import (
+    AuthorizationError,
+    NoError,
+    RetriableError,
+    TopicAlreadyExistsError,
+    for_code,
+)
 
 from stream_ts.errors import StreamTsError
 from stream_ts.kafka.clients import admin_client
@@ -53,7 +59,12 @@ def topic_config(connection: Connection, topic: str) -> dict[str, str]:
 def has_workers(connection: Connection) -> bool:
     """Whether the install's consumer group has members. A killed one stays for a few seconds."""
     with admin_client(connection) as admin:
-        return bool(admin.describe_groups([connection.name])[connection.name]["members"])
+        try:
+            return bool(admin.describe_groups([connection.name])[connection.name]["members"])
+        except RetriableError:  # A cluster that has never had a group has no coordinator yet.
+            return False
+        except AuthorizationError:  # A user who may only send cannot tell, so gets no warning.
+            return True
 
 
 def _configs(topics: Topics) -> dict[str, dict[str, Any]]:
