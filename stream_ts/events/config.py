@@ -11,6 +11,7 @@ from stream_ts.errors import StreamTsError
 from stream_ts.events.codec import encode
 from stream_ts.events.messages import Experiment
 from stream_ts.events.settings import Settings
+from stream_ts.events.sources import Source
 
 _SECTIONS = ("experiments", "sources")
 
@@ -43,6 +44,18 @@ def load_experiments(path: str | Path) -> list[Experiment]:
     """The file's experiments, in order. Raises unless every one is sound."""
     tables = read_toml(path).get("experiments", {})
     return [_experiment(f"{path}: [experiments.{name}]", name, tables[name]) for name in tables]
+
+
+def load_sources(path: str | Path) -> dict[str, list[Source]]:
+    """The file's sources, by topic."""
+    sources: dict[str, list[Source]] = {}
+    for name, table in read_toml(path).get("sources", {}).items():
+        try:
+            source = msgspec.convert(table, Source)
+        except msgspec.ValidationError as error:
+            raise StreamTsError(f"{path}: [sources.{name}]: {error}") from None
+        sources.setdefault(source.topic, []).append(source)
+    return sources
 
 
 def _experiment(where: str, name: str, table: dict[str, Any]) -> Experiment:

@@ -33,3 +33,7 @@ class Topics:
     @property
     def progress(self) -> str:
         return f"{self.name}.progress"
+
+    @property
+    def all(self) -> tuple[str, ...]:
+        return self.events, self.decisions, self.rejects, self.models, self.changelog, self.progress

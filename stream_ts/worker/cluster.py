@@ -1,0 +1,62 @@
+"""What a worker learns from Kafka outside its group: offsets, and the other workers' progress."""
+
+import asyncio
+import logging
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError
+from faust.types import TP
+
+from stream_ts.engine import watermark
+from stream_ts.engine.watermark import Progress
+from stream_ts.errors import StreamTsError
+from stream_ts.kafka.follower import Follower
+from stream_ts.kafka.published import read_versioned
+
+log = logging.getLogger(__name__)
+
+
+def progress_key(tp: TP) -> bytes:
+    return f"{tp.topic}:{tp.partition}".encode()
+
+
+class Cluster:
+    """Offsets are asked on a connection of their own, which no long fetch holds up."""
+
+    def __init__(self, progress: Follower, offsets: Follower) -> None:
+        self.progress: dict[TP, Progress] = {}
+        self._progress, self._offsets = progress, offsets.consumer
+
+    async def catch_up(self) -> None:
+        self._hear(await self._progress.existing())
+
+    async def follow(self) -> None:
+        while True:
+            self._hear(await self._progress.latest(60))
+
+    async def ends(self, partitions: Iterable[TP]) -> dict[TP, int]:
+        """Waits for as long as Kafka is away."""
+        return await self._ask(self._offsets.end_offsets, partitions)
+
+    async def ranges(self, partitions: set[TP]) -> tuple[dict[TP, int], dict[TP, int]]:
+        starts = await self._ask(self._offsets.beginning_offsets, partitions)
+        return starts, await self.ends(partitions)
+
+    async def _ask(self, question: Any, partitions: Iterable[TP]) -> dict[TP, int]:
+        asked = [TopicPartition(*tp) for tp in partitions]
+        while asked:
+            try:
+                return {TP(*tp): offset for tp, offset in (await question(asked)).items()}
+            except KafkaError as error:
+                if "Authorization" in type(error).__name__:
+                    raise StreamTsError(f"Kafka denied access: {error}") from None
+                log.warning("waiting for Kafka: %r", error)
+                await asyncio.sleep(0.5)
+        return {}
+
+    def _hear(self, records: Sequence[Any]) -> None:
+        for record in records:
+            progress = read_versioned(record.topic, record.value, Progress, watermark.VERSION)
+            self.progress[TP(progress.topic, progress.partition)] = progress

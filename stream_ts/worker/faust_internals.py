@@ -1,0 +1,204 @@
+"""Faust on the batch path. This is the only module that uses Faust's private names.
+
+Faust spends about 50 microseconds on a message before an agent sees it, so each message here is all
+that one fetch brought from one partition. Faust keeps the group, the assignment, the table's
+recovery and the agent. Offsets are not its business: the checkpoint says where to resume.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import aiokafka
+import faust
+from aiokafka.errors import KafkaError
+from faust.transport.drivers import aiokafka as driver
+from faust.types import TP, ConsumerMessage
+
+from stream_ts.engine.routing import Records
+from stream_ts.kafka.connection import Connection
+
+# A dead worker's partitions move after this long. Brokers allow no less than 6 s by default.
+SESSION_TIMEOUT_S = 8
+_POLL_MS = 300
+_FETCH_BYTES = 1024 * 1024
+_LOG_APPEND_TIME = 1
+_COLUMNS = attrgetter("offset"), attrgetter("timestamp"), attrgetter("value")
+
+log = logging.getLogger(__name__)
+
+
+class Fetched(NamedTuple):
+    """One partition's share of a fetch, which began at `start`. It is empty if only markers came."""
+
+    start: int
+    records: Records
+    broker_timed: bool
+    keys: list[bytes]  # For the changelog only.
+
+
+class PassThrough(faust.Schema[Any, Any]):
+    def loads_key(self, app: Any, message: Any, **_: Any) -> None:
+        """A batch has no key."""
+
+    def loads_value(self, app: Any, message: Any, **_: Any) -> Any:
+        return message.value
+
+
+class _Thread(driver.AIOKafkaConsumerThread):
+    """Runs aiokafka's consumer. A lock keeps each seek strictly between two fetches."""
+
+    app: "BatchApp"
+
+    def _create_worker_consumer(self, transport: Any) -> Any:
+        self._assignor = self.app.assignor
+        self._turn = asyncio.Lock()
+        self._starts: dict[TP, int] = {}
+        self._wanted: tuple[int, frozenset[TP]] | None = None
+        return aiokafka.AIOKafkaConsumer(
+            **self.app.connection.aiokafka_options(),
+            group_id=self.app.conf.id,
+            partition_assignment_strategy=[self._assignor],
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            isolation_level="read_committed",
+            session_timeout_ms=SESSION_TIMEOUT_S * 1000,
+            heartbeat_interval_ms=1000,
+            rebalance_timeout_ms=60_000,
+            request_timeout_ms=15_000,
+            metadata_max_age_ms=5000,
+            fetch_max_wait_ms=500,
+            max_partition_fetch_bytes=_FETCH_BYTES,
+        )
+
+    async def _seek_wait(self, consumer: Any, partitions: Mapping[TP, int]) -> None:
+        async with self._turn:
+            await super()._seek_wait(consumer, partitions)
+            self._starts.update(partitions)
+
+    async def fetch(self, rebalance: int, wanted: frozenset[TP]) -> list[tuple[TP, Fetched]]:
+        consumer = self._ensure_consumer()
+        async with self._turn:
+            if self._wanted != (rebalance, wanted):
+                self._wanted = rebalance, wanted
+                consumer.pause(*consumer.assignment() - wanted)
+                consumer.resume(*(tp for tp in consumer.assignment() if tp in wanted))
+            fetched = await consumer.getmany(timeout_ms=_POLL_MS)
+            if rebalance != self.app.rebalancing_count:
+                return []
+            batches = []
+            for tp in wanted.intersection(consumer.assignment(), self._starts):
+                start, end = self._starts[tp], await consumer.position(tp)
+                records = fetched.get(tp, ())
+                if records or end > start:
+                    self._starts[tp] = end
+                    batches.append((TP(*tp), self._batch(tp, start, records, end)))
+            return batches
+
+    def _batch(self, tp: TP, start: int, records: Any, end: int) -> Fetched:
+        offsets, times, values = (list(map(column, records)) for column in _COLUMNS)
+        timed = all(one.timestamp_type == _LOG_APPEND_TIME for one in (*records[:1], *records[-1:]))
+        is_changelog = tp.topic == self.app.connection.topics.changelog
+        keys = [record.key for record in records] if is_changelog else []
+        return Fetched(start, Records(offsets, times, values, end), timed, keys)
+
+    async def commit_for_show(self, offsets: Mapping[TP, int]) -> None:
+        try:
+            await self._ensure_consumer().commit(
+                {aiokafka.TopicPartition(*tp): offset for tp, offset in offsets.items()}
+            )
+        except KafkaError as error:
+            log.debug("could not commit the group's offsets: %r", error)
+
+
+class BatchConsumer(driver.Consumer):
+    app: "BatchApp"
+    _thread: _Thread
+
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+    async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Any]]:
+        """The changelog while Faust recovers from it, and then the inputs that the app wants."""
+        app = self.app
+        await app.before_fetch()
+        if not self.flow_active:
+            await self.wait(self.can_resume_flow)  # type: ignore[arg-type]
+        rebalance = app.rebalancing_count
+        wanted = app.inputs or frozenset(
+            tp for tp in self._active_partitions if app.in_recovery and self._is_changelog_tp(tp)
+        )
+        batches = await self._thread.call_thread(self._thread.fetch, rebalance, wanted)
+        for tp, fetched in batches:
+            if rebalance == app.rebalancing_count:
+                # Recovery ends at the changelog's last offset. For inputs, Faust is told none.
+                offset = fetched.records.end - 1 if self._is_changelog_tp(tp) else 0
+                self._read_offset[tp] = None
+                yield tp, ConsumerMessage(
+                    tp.topic, tp.partition, offset, 0.0, 0, None, None, fetched, None, 0, 0, tp,  # type: ignore[arg-type]
+                    generation_id=app.consumer_generation_id,
+                )  # fmt: skip
+
+    async def perform_seek(self) -> None:
+        """Faust would seek to the group's offsets."""
+
+    async def commit(self, *_: Any, **__: Any) -> bool:
+        """Faust would commit what the agent has seen, saved or not."""
+        return False
+
+    async def verify_all_partitions_active(self) -> None:
+        """Faust would warn that it has committed nothing."""
+
+    async def commit_for_show(self, offsets: Mapping[TP, int]) -> None:
+        """Set the group's offsets, for tools that show lag. Nothing resumes from them."""
+        await self._thread.call_thread(self._thread.commit_for_show, offsets)
+
+
+class _Transport(driver.Transport):
+    Consumer = BatchConsumer
+
+
+class BatchApp(faust.App):
+    """`inputs` are the partitions to fetch for the agent. `recovered` is set after each rebalance."""
+
+    consumer: BatchConsumer
+
+    class BootStrategy(faust.App.BootStrategy):  # type: ignore[name-defined,misc]
+        enable_web = False
+        enable_kafka_producer = False
+
+    def __init__(self, connection: Connection, before_fetch: Callable[[], Awaitable[None]]) -> None:
+        super().__init__(
+            connection.name,
+            broker="kafka://",
+            store="memory://",
+            web_enabled=False,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            table_standby_replicas=0,
+            stream_recovery_delay=0,
+            stream_wait_empty=False,
+            recovery_consistency_check=False,
+            broker_request_timeout=3600,
+            loop=asyncio.get_running_loop(),
+        )
+        self.connection = connection
+        self.before_fetch = before_fetch
+        self.inputs: frozenset[TP] = frozenset()
+        self.recovered = asyncio.Event()
+
+    def on_rebalance_end(self) -> None:
+        super().on_rebalance_end()
+        self.recovered.set()
+
+    def failure(self) -> BaseException | None:
+        """Why Faust has crashed, if it has."""
+        return (self._crash_reason or RuntimeError("Faust crashed")) if self.crashed else None
+
+    def _new_transport(self) -> Any:
+        return _Transport(self.conf.broker_consumer, self)
+
+    def _create_directories(self) -> None:
+        """A worker keeps nothing on disk."""

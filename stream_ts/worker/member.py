@@ -1,0 +1,167 @@
+"""This worker's share of the install: taking partitions over, and applying what they bring."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from faust.types import TP
+
+from stream_ts.engine.batch import Outputs
+from stream_ts.engine.checkpoint import recover
+from stream_ts.engine.routing import Router
+from stream_ts.engine.shard import Shard
+from stream_ts.errors import StreamTsError
+from stream_ts.events.codec import encode
+from stream_ts.events.sources import Source
+from stream_ts.kafka.connection import Connection
+from stream_ts.kafka.publisher import Publisher
+from stream_ts.worker.cluster import Cluster
+from stream_ts.worker.faust_internals import BatchApp, Fetched, PassThrough
+from stream_ts.worker.inputs import Input
+from stream_ts.worker.owned import Owned
+from stream_ts.worker.table import StateTable
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a worker is to do. `sources` are by topic."""
+
+    connection: Connection
+    partitions: int
+    sources: dict[str, list[Source]] = field(default_factory=dict)
+    accept_lost_input: bool = False
+
+
+class Member:
+    def __init__(self, plan: Plan, publisher: Publisher, cluster: Cluster) -> None:
+        self.plan, self.publisher, self.cluster = plan, publisher, cluster
+        self.topics = plan.connection.topics
+        self.owned: dict[int, Owned] = {}
+        self.inputs: dict[TP, Input] = {}
+        self.serving = False
+        self._generation = -1
+        self.app = BatchApp(plan.connection, publisher.room)
+        self.table = StateTable(self.app, publisher, self._keep)
+        self.app.tables.add(self.table)
+        self.topic = self.app.topic(
+            self.topics.events, *plan.sources, schema=PassThrough(), acks=False
+        )
+
+    async def take(self, tp: TP, fetched: Fetched) -> None:
+        """Apply one batch, and queue what comes of it."""
+        if not self.serving or (reader := self.inputs.get(tp)) is None:
+            return
+        if fetched.start > reader.position:  # Faust dropped a batch as a rebalance ended.
+            await self.app.consumer.seek_wait({tp: reader.position})
+            return
+        offsets = fetched.records.offsets
+        if not offsets or offsets[0] != fetched.start:
+            await self._check_range([reader])
+            if not self.serving or self.inputs.get(tp) is not reader:
+                return
+        records = reader.accept(fetched)
+        if tp.topic == self.topics.events:
+            self.publish(tp.partition, self.owned[tp.partition].shard.take(records))
+        else:
+            reader.router.add_source(self.plan.sources[tp.topic], records)
+        for home, parcel in reader.router.take():
+            self.publisher.put(self.topics.events, home, [None], [parcel])
+
+    def publish(self, partition: int, outputs: Outputs) -> None:
+        decisions, rejects = outputs.decisions, outputs.rejects
+        keys = [decision.experiment.encode() for decision in decisions]  # type: ignore[union-attr]
+        self.publisher.put(self.topics.decisions, partition, keys, list(map(encode, decisions)))
+        if rejects:
+            letters = list(map(encode, rejects))
+            self.publisher.put(self.topics.rejects, partition, [None] * len(letters), letters)
+
+    def pause(self) -> None:
+        self.serving, self.app.inputs = False, frozenset()
+        self.app.recovered.clear()
+
+    def _keep(self, assigned: set[TP], generation: int) -> Iterable[int]:
+        """Let go of what has moved. If this worker missed a rebalance, all of it may have."""
+        kept = assigned if generation == self._generation + 1 else set()
+        self._generation = generation
+        self.inputs = {tp: reader for tp, reader in self.inputs.items() if tp in kept}
+        self.owned = {
+            number: owned
+            for number, owned in self.owned.items()
+            if TP(self.topics.events, number) in kept
+        }
+        return self.owned
+
+    def check_partition_count(self) -> None:
+        count = self.app.consumer.topic_partitions(self.topics.events)
+        if count and count != self.plan.partitions:
+            raise StreamTsError(
+                f"topic {self.topics.events} has {count} partitions, but its state was built with "
+                f"{self.plan.partitions}, and the count cannot change: start a new install with "
+                "another --name, and carry the counts over with `stream-ts export`"
+            )
+
+    async def take_over(self) -> None:
+        """After Faust has recovered the table: load the new partitions, and start fetching."""
+        self.check_partition_count()
+        rebalance = self.app.rebalancing_count
+        assigned = [
+            tp for tp in self.app.consumer.assignment() if tp.topic != self.topics.changelog
+        ]
+        events = [TP(self.topics.events, number) for number in range(self.plan.partitions)]
+        starts, ends = await self.cluster.ranges({*assigned, *events})
+        for tp in assigned:
+            if rebalance != self.app.rebalancing_count:
+                return
+            if tp not in self.inputs:
+                self.inputs[tp] = self._open(tp, starts[tp], [ends[one] for one in events])
+                await asyncio.sleep(0)
+        await self._check_range(list(self.inputs.values()))
+        if rebalance == self.app.rebalancing_count:
+            await self.app.consumer.seek_wait({tp: one.position for tp, one in self.inputs.items()})
+        if rebalance == self.app.rebalancing_count:
+            self.serving, self.app.inputs = True, frozenset(self.inputs)
+            log.info("ready, with partitions %s of %s", sorted(self.owned), self.topics.events)
+
+    def _open(self, tp: TP, earliest: int, ends: list[int]) -> Input:
+        last = self.cluster.progress.get(tp)
+        if tp.topic == self.topics.events:
+            shard, stored = Shard(*tp, self.plan.partitions), self.table.take(tp.partition)
+            if not recover(shard, stored) and last and last.position:
+                log.warning(
+                    "partition %d has no checkpoint: counting it from the start", tp.partition
+                )
+            self.owned[tp.partition] = Owned(shard, stored)
+            router, position = shard.router, shard.position
+        else:
+            router = Router(*tp, self.plan.partitions)
+            position = last.position if last else earliest
+        if last and last.position >= position:
+            ends = last.ends
+        elif position == earliest:
+            ends = [0] * len(ends)
+        return Input(router, position, ends, last)
+
+    async def _check_range(self, readers: list[Input]) -> None:
+        """Stop if an input no longer has the record that is to be read next."""
+        starts, ends = await self.cluster.ranges({reader.tp for reader in readers})
+        for reader in readers:
+            tp, position = reader.tp, reader.position
+            where = f"topic {tp.topic} partition {tp.partition}"
+            if position > ends[tp]:
+                raise StreamTsError(
+                    f"{where} ends at offset {ends[tp]}, but has been read up to {position}, so it "
+                    "was made anew or has lost records: start a new install with another --name, "
+                    "or for a source, use a topic with another name"
+                )
+            if position < starts[tp]:
+                lost = f"{where} lost offsets {position} to {starts[tp] - 1} before they were read"
+                if not self.plan.accept_lost_input:
+                    raise StreamTsError(
+                        f"{lost}: raise its retention, then start the worker with "
+                        "--accept-lost-input to go on without them"
+                    )
+                log.warning("%s: going on without them", lost)
+                reader.position = starts[tp]

@@ -1,0 +1,67 @@
+"""A partition of the events topic that this worker owns, and what it has saved of it."""
+
+import logging
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from stream_ts.bandit.model import Model
+from stream_ts.engine.checkpoint import Checkpoint, Writer
+from stream_ts.engine.shard import Shard
+from stream_ts.engine.watermark import Watermark
+from stream_ts.kafka.published import Partition
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Saving:
+    """A moment of a shard, on its way to Kafka. There is no checkpoint if it is saved already."""
+
+    checkpoint: Checkpoint | None
+    models: list[Model]
+    partition: Partition
+
+
+class Owned:
+    """`models` and `partition` are as of the last checkpoint, so they never step back."""
+
+    def __init__(self, shard: Shard, stored_keys: Iterable[str]) -> None:
+        self.shard = shard
+        self.number = shard.router.partition
+        self.watermark = Watermark(self.number)
+        self.models = {model.name: model for model in shard.engine.changed_models(everything=True)}
+        self.partition = self._partition()
+        # Where this partition of the models topic ends, if what is there is this worker's.
+        self.models_end: int | None = None
+        self._writer = Writer(shard, secrets.token_hex(8), stored_keys)
+        self._saved: tuple[int, ...] | None = self._fingerprint()
+
+    def is_unsaved(self) -> bool:
+        return self._saved != self._fingerprint()
+
+    def save_afresh(self) -> None:
+        """Another worker has written to the changelog, and may have deleted this one's blocks."""
+        log.warning("an evicted worker wrote to partition %d: saving it afresh", self.number)
+        self._writer = Writer(self.shard, secrets.token_hex(8), self._writer.keys)
+        self._saved = None
+
+    def begin_save(self) -> Saving:
+        checkpoint = self._writer.take() if self.is_unsaved() else None
+        self._saved = self._fingerprint()
+        return Saving(checkpoint, self.shard.engine.changed_models(), self._partition())
+
+    def end_save(self, saving: Saving) -> list[Model]:
+        """Note that the checkpoint is in Kafka. Returns the models to publish."""
+        self.models = self.models | {model.name: model for model in saving.models}
+        self.partition = saving.partition
+        return list(self.models.values()) if self.models_end is None else saving.models
+
+    def _fingerprint(self) -> tuple[int, ...]:
+        engine = self.shard.engine
+        return self.shard.position, int(engine.keeper.totals["rows"]), engine.held.count
+
+    def _partition(self) -> Partition:
+        engine = self.shard.engine
+        watermark = int(engine.keeper.totals["watermark"])
+        return Partition(self.number, self.shard.position, watermark, engine.ledger())

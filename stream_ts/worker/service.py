@@ -1,0 +1,146 @@
+"""One worker, from start to stop. Whatever goes wrong ends it, and the next resumes exactly."""
+
+import asyncio
+import gc
+import logging
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
+from faust.types import StreamT
+
+from stream_ts.errors import StreamTsError
+from stream_ts.kafka.follower import Follower
+from stream_ts.kafka.publisher import Publisher
+from stream_ts.worker import web
+from stream_ts.worker.cluster import Cluster, progress_key
+from stream_ts.worker.faust_internals import Fetched
+from stream_ts.worker.member import Member, Plan
+from stream_ts.worker.metrics import Metrics
+from stream_ts.worker.saver import Saver
+
+STALL_S = 60
+_STOP_S = 20
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, member: Member) -> None:
+        self._member = member
+        self._saver = Saver(member)
+        self.metrics = Metrics(member)
+        self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        member.app.agent(member.topic, name="engine")(self._agent)
+        member.app.on_partitions_revoked.connect(self._release)
+
+    async def _agent(self, stream: StreamT[Fetched]) -> None:
+        """The Faust agent. Each event is one fetched batch of one partition."""
+        try:
+            async for event in stream.events():
+                started = time.perf_counter()
+                await self._member.take(event.message.tp, event.value)
+                self.metrics.batch_seconds.observe(time.perf_counter() - started)
+        except Exception as error:
+            # The engine may be part way through a batch, so nothing more may be saved.
+            self._member.owned, self._member.inputs = {}, {}
+            self._failure.set_exception(error)
+
+    async def _release(self, *_: Any, **__: Any) -> None:
+        """Stop reading and save, so that the next owner publishes nothing again."""
+        self._member.pause()
+        async with self._saver.turn:
+            self._member.pause()
+            await self._saver.save()
+
+    async def _take_over(self) -> None:
+        app = self._member.app
+        while True:
+            await app.recovered.wait()
+            async with self._saver.turn:
+                if app.recovered.is_set():
+                    app.recovered.clear()
+                    await self._member.take_over()
+
+    async def _watch_faust(self) -> None:
+        app = self._member.app
+        await app.start()
+        await app.wait_until_stopped()
+        raise app.failure() or RuntimeError("Faust stopped")
+
+    def health(self) -> str | None:
+        """What is wrong, if no round has ended for a while or an input with records is stuck."""
+        now = time.monotonic()
+        if self._failure.done():
+            return "the agent has failed"
+        if now - max(self._saver.finished_at, self._member.table.read_at) > STALL_S:
+            return f"stalled: nothing has been saved or recovered for {STALL_S} s"
+        for tp, reader in self._member.inputs.items():
+            if reader.stuck_s > STALL_S:
+                return f"stalled: {tp.topic} partition {tp.partition} has records, but none come"
+        return None
+
+    def readiness(self) -> str | None:
+        return None if self._member.serving else "recovering"
+
+    async def run(self, stop: asyncio.Event) -> None:
+        member = self._member
+        jobs = self._watch_faust(), self._take_over(), self._saver.run(), member.cluster.follow()
+        tasks: list[asyncio.Future[Any]] = [self._failure, *map(asyncio.create_task, jobs)]
+        stopping = asyncio.create_task(stop.wait())
+        try:
+            done, _ = await asyncio.wait([*tasks, stopping], return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()
+            try:
+                await asyncio.wait_for(self._release(), _STOP_S)
+            except TimeoutError:
+                log.warning("Kafka is away: the next worker will redo what was not saved")
+        finally:
+            member.pause()
+            member.owned, member.inputs = {}, {}
+            for task in (*tasks, stopping):
+                task.cancel()
+            with suppress(Exception):  # Leaves the group, so that others need not wait.
+                await asyncio.wait([asyncio.create_task(member.app.stop())], timeout=5)
+
+
+async def run_worker(
+    plan: Plan, host: str, port: int, forget: Collection[str], stop: asyncio.Event
+) -> None:
+    """Serve until `stop` is set. `forget` names source topics that are no longer to be read."""
+    connection = plan.connection
+    async with (
+        Publisher(connection) as publisher,
+        Follower(connection, {connection.topics.progress: 1}) as progress,
+        Follower(connection, {}) as offsets,
+    ):
+        cluster = Cluster(progress, offsets)
+        await cluster.catch_up()
+        await _check_sources(plan, forget, cluster, publisher)
+        worker = Worker(Member(plan, publisher, cluster))
+        async with web.serve(host, port, worker.metrics.registry, worker.health, worker.readiness):
+            # A batch makes thousands of short-lived objects, none of them in a cycle.
+            gc.freeze()
+            gc.set_threshold(100_000)
+            await worker.run(stop)
+
+
+async def _check_sources(
+    plan: Plan, forget: Collection[str], cluster: Cluster, publisher: Publisher
+) -> None:
+    """Windows stay open for every source that has been read, so none may be left out by mistake."""
+    topics = plan.connection.topics
+    for tp in list(cluster.progress):
+        if tp.topic == topics.events or tp.topic in plan.sources:
+            continue
+        if tp.topic not in forget:
+            raise StreamTsError(
+                f"this install reads the source topic {tp.topic}, and this worker was not given "
+                "it, so its rewards would be missed: pass the file that names it with --config, "
+                f"or stop all workers and start one with --forget-source {tp.topic}"
+            )
+        del cluster.progress[tp]
+        publisher.put(topics.progress, 0, [progress_key(tp)], [None])
+    await publisher.flush()
