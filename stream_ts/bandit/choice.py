@@ -74,14 +74,13 @@ def set_shares(policy: Record, posteriors: Array, table: Array) -> None:
 @kernel
 def set_plain_shares(policy: Record, posteriors: Array) -> None:
     """The shares that `choose_plain` draws from."""
-    whole = np.bool_(False)
-    set_shares(policy, posteriors, tabulate(posteriors, policy.exploration, CHOICE_STEP, whole)[1])
+    set_shares(policy, posteriors, tabulate(posteriors, policy.exploration, CHOICE_STEP, False)[1])
 
 
 @kernel
 def whole_table(policy: Record, posteriors: Array) -> Array:
     """The table that `choose_among` draws from."""
-    return tabulate(posteriors, policy.exploration, CHOICE_STEP, np.bool_(True))[1]
+    return tabulate(posteriors, policy.exploration, CHOICE_STEP, True)[1]
 
 
 @kernel
@@ -90,7 +89,7 @@ def choose_plain(
 ) -> tuple[int, bool]:
     """Put one arm, drawn by share, in `slots`. Returns how many it put, and if it is held out."""
     key ^= policy.seed
-    left = _uniform(key, np.int64(0))
+    left = _uniform(key, 0)
     chosen = -1
     for arm in range(len(posteriors)):
         if posteriors[arm].share > 0:
@@ -102,7 +101,7 @@ def choose_plain(
         return 0, False
     share = posteriors[chosen].share
     slots[0].arm, slots[0].propensity = chosen, _rounded(share)
-    return 1, chosen == policy.holdout_arm and _uniform(key, np.int64(1)) * share < policy.holdout
+    return 1, chosen == policy.holdout_arm and _uniform(key, 1) * share < policy.holdout
 
 
 @kernel
@@ -129,7 +128,7 @@ def _choose_slate(
     if count == 0:
         return 0, False
     held, floored = holdout_share(policy, posteriors), len(arms) * policy.floor
-    branch = _uniform(key, np.int64(0))
+    branch = _uniform(key, 0)
     ranking = np.empty(count, np.int64)
     draws = np.full(count, -math.inf)
     for arm in arms:

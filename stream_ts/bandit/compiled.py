@@ -52,6 +52,12 @@ class _Notice(event.Listener):  # type: ignore[misc]
 event.register("numba:compile", _Notice())
 
 
+def _widened(argument: Any) -> Any:
+    """Numba would compile a kernel again for each constant and width of integer passed."""
+    plain = numba.types.unliteral(argument)
+    return numba.int64 if isinstance(plain, numba.types.Integer) and plain.signed else plain
+
+
 def kernel(function: _F) -> _F:
     """Compile on first use and keep the result on disk.
 
@@ -60,6 +66,9 @@ def kernel(function: _F) -> _F:
     """
     others, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
     try:
-        return cast(_F, numba.njit(function, cache=True, error_model="numpy"))
+        compiled = numba.njit(function, cache=True, error_model="numpy")
     finally:
         numba.config.CACHE_DIR = others
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda args, kws: template(tuple(map(_widened, args)), kws)
+    return cast(_F, compiled)

@@ -83,7 +83,7 @@ def add_try(
     tick, now = time // experiment.tick, segments[index].tick
     if is_open:
         experiment.tried += 1
-        count_recent(experiment.recent, now, tick, np.int64(1))
+        count_recent(experiment.recent, now, tick, 1)
     if at > 0:
         experiment.slate_tries[int(index != experiment.root)] += 1
     while True:
@@ -92,7 +92,7 @@ def add_try(
         cell.tries[_group(at)] += weight(experiment, segment, time)
         segment.moved += _OPEN_TRY if is_open else 1
         if is_open:
-            count_recent(cell.unpaid, now, tick, np.int64(1))
+            count_recent(cell.unpaid, now, tick, 1)
         if index == experiment.root:
             return
         index = experiment.root
@@ -124,7 +124,7 @@ def add_win(
         cell.squares += worth * value * value
         if is_open:
             segment.moved += 1
-            count_recent(cell.unpaid, segment.tick, time // experiment.tick, np.int64(-1))
+            count_recent(cell.unpaid, segment.tick, time // experiment.tick, -1)
         if index == experiment.root:
             return
         index = experiment.root

@@ -52,7 +52,7 @@ def refresh(bandits: Bandits, index: int) -> None:
     segments, cells = bandits.segments, bandits.cells
     segment = segments[index]
     experiment = bandits.experiments[segment.experiment]
-    root, now, arms = segments[experiment.root], experiment.clock, np.int64(experiment.arms)
+    root, now, arms = segments[experiment.root], experiment.clock, experiment.arms
     touch(experiment, segments, cells, index)
     curve = _curve(experiment, root, now)
     refit = root.moved >= experiment.refit_due

@@ -247,9 +247,8 @@ class Experiments:
 def _with_mass(masses: Array, change: float) -> Array:
     """Add to a sum, or to sums by position in proportion. What is new goes to the first."""
     total = masses.sum()
-    if total > 0:
-        return masses * (max(0.0, total + change) / total)
-    return max(0.0, change) * (np.arange(masses.size) == 0).reshape(masses.shape)
+    shares = masses / total if total > 0 else np.arange(masses.size).reshape(masses.shape) == 0
+    return np.asarray(shares * max(0.0, total + change))
 
 
 def _check_size(name: str, arms: int, segments: int) -> None:

@@ -6,8 +6,6 @@ past their window are still there. So a run that closes windows later gets the s
 `subject` is the event in hand, in the form of a row.
 """
 
-import numpy as np
-
 from stream_ts import limits
 from stream_ts.bandit.compiled import Array, Record, kernel
 from stream_ts.bandit.evidence import add_try, add_win
@@ -40,15 +38,14 @@ from stream_ts.engine.rows import bucket_of, drop_first, mark, next_with, open_r
 @kernel
 def first_near(rows: Array, buckets: Array, lanes: Array, subject: Record) -> int:
     """A row with the subject's id and within a window of it, or NONE."""
-    first = buckets[bucket_of(buckets, subject.key, subject.check)]
-    return next_near(rows, lanes, first, subject)
+    return next_near(rows, lanes, buckets[bucket_of(buckets, subject.key, subject.check)], subject)
 
 
 @kernel
-def next_near(rows: Array, lanes: Array, start: np.int32, subject: Record) -> int:
-    at = next_with(rows, np.int64(start), subject.key, subject.check)
+def next_near(rows: Array, lanes: Array, start: int, subject: Record) -> int:
+    at = next_with(rows, start, subject.key, subject.check)
     while at != NONE and abs(subject.time - rows[at].time) >= lanes[rows[at].lane].window:
-        at = next_with(rows, np.int64(rows[at].chain), subject.key, subject.check)
+        at = next_with(rows, rows[at].chain, subject.key, subject.check)
     return at
 
 
@@ -90,7 +87,7 @@ def _count(
 @kernel
 def _learn(bandits: Bandits, row: Record, tried: bool, value: float, delay: int) -> None:
     """Tell the bandit of a row's try, its win (if `value` is not 0), or both."""
-    index, arm, at = np.int64(row.segment), np.int64(row.arm), np.int64(row.position)
+    index, arm, at = row.segment, row.arm, row.position
     experiment = bandits.experiments[bandits.segments[index].experiment]
     if tried:
         add_try(experiment, bandits.segments, bandits.cells, index, arm, at, row.time)
@@ -118,10 +115,10 @@ def open_decision(
         row = book.rows[at]
         row.arm, row.number = slots[position].arm, slots[position].propensity
         row.position = position
-        _count(bandits, row, np.int64(1), np.int64(0), np.int64(0), np.int64(tried))
+        _count(bandits, row, 1, 0, 0, tried)
         if tried:
             row.flags |= TRIED
-            _learn(bandits, row, tried, 0.0, np.int64(0))
+            _learn(bandits, row, tried, 0.0, 0)
 
 
 @kernel
@@ -142,10 +139,10 @@ def _pay(bandits: Bandits, book: Book, subject: Record, found: Array, count: int
         tried, won = not row.flags & TRIED, is_reward and subject.number > 0
         experiment = bandits.experiments[bandits.segments[row.segment].experiment]
         if not is_reward and experiment.trial == TRIAL_REWARD:
-            mark(book, at, np.int64(SHOWN))
+            mark(book, at, SHOWN)
             continue
         mark(book, at, TRIED | (WON if won else 0) | (0 if is_reward else SHOWN))
-        _count(bandits, row, np.int64(0), np.int64(won), np.int64(0), np.int64(tried) - won)
+        _count(bandits, row, 0, won, 0, int(tried) - int(won))
         _learn(bandits, row, tried, subject.number if won else 0.0, max(0, subject.time - row.time))
     return outcome
 
@@ -163,7 +160,7 @@ def pay_waiting(bandits: Bandits, book: Book, decision: Record, found: Array, co
             at = next_near(rows, book.lanes, rows[at].chain, decision)
         if oldest == NONE:
             return
-        mark(book, oldest, np.int64(USED))
+        mark(book, oldest, USED)
         ledger[WAITING] -= 1
         ledger[min(_pay(bandits, book, rows[oldest], found, count), UNMATCHED)] += 1
         account.waiting = max(0, account.waiting - 1)
@@ -224,9 +221,9 @@ def count_trial(bandits: Bandits, book: Book, subject: Record, has_id: bool, fou
             at = next_near(rows, lanes, rows[at].chain, subject)
         lane = book.accounts[bandits.segments[subject.segment].experiment].lane
         open_row(rows, book.buckets, lanes, book.totals[0], lane, subject)
-    won = np.int64(subject.number > 0)
-    _count(bandits, subject, np.int64(0), won, 1 - won, np.int64(0))
-    _learn(bandits, subject, np.bool_(True), subject.number, np.int64(0))
+    won = subject.number > 0
+    _count(bandits, subject, 0, won, 1 - won, 0)
+    _learn(bandits, subject, True, subject.number, 0)
     return APPLIED
 
 
@@ -242,7 +239,7 @@ def close_windows(bandits: Bandits, book: Book, watermark: int) -> None:
                 totals.ledger[WAITING] -= 1
                 totals.ledger[UNMATCHED] += 1
             elif row.flags & TRIED and not row.flags & WON:
-                _count(bandits, row, np.int64(0), np.int64(0), np.int64(1), np.int64(-1))
+                _count(bandits, row, 0, 0, 1, -1)
                 book.accounts[bandits.segments[row.segment].experiment].changed = 1
             drop_first(rows, book.buckets, lane, totals)
         if lane.head != NONE:

@@ -46,7 +46,7 @@ ROOM = limits.SLATE_LENGTH + limits.WAITING_PER_ID
 @kernel
 def _choose(bandits: Bandits, subject: Record, count: int, eligible: Array, slots: Array) -> int:
     """Fill `slots` and the subject's flags. `count` is 0 for a single choice."""
-    index = np.int64(subject.segment)
+    index = subject.segment
     segment = bandits.segments[index]
     experiment, policy = (
         bandits.experiments[segment.experiment],
@@ -126,7 +126,6 @@ def run(
     slots = np.empty(limits.SLATE_LENGTH, SLOT)
     found = np.empty(limits.SLATE_LENGTH, np.int64)
     nothing = operands[:0]
-    applied = np.int64(APPLIED)
     cursor.answers = 0
     while cursor.operation < len(codes):
         if cursor.answers + ROOM > len(answers) or not has_room(book):
@@ -176,13 +175,13 @@ def run(
                 elif filled:
                     outcome = DUPLICATE
                     for at in found[: 0 if operation == RECORD else filled]:
-                        _answer(answers, cursor, applied, rows[at], rows[at].arm, rows[at].number)
+                        _answer(answers, cursor, APPLIED, rows[at], rows[at].arm, rows[at].number)
                 else:
                     if operation != RECORD:
                         filled = _choose(bandits, subject, count, eligible, slots)
                         for at in range(filled):
                             slot = slots[at]
-                            _answer(answers, cursor, applied, subject, slot.arm, slot.propensity)
+                            _answer(answers, cursor, APPLIED, subject, slot.arm, slot.propensity)
                     if len(given):
                         filled = _read_choice(given, subject, slots)
                     if filled:
@@ -196,7 +195,7 @@ def run(
             if operation != FOLLOW:
                 totals.ledger[outcome if outcome <= WAITING else REJECTED] += 1
                 if outcome > WAITING:
-                    _answer(answers, cursor, outcome, subject, np.int64(NONE), 0.0)
+                    _answer(answers, cursor, outcome, subject, NONE, 0.0)
         cursor.operation += 1
         cursor.event += 1
     return cursor.answers, True

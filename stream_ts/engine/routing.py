@@ -106,7 +106,7 @@ class Router:
 
 
 def open_parcel(raw: bytes, landed: int, marks: dict[str, int]) -> Batch | Refused:
-    """A parcel's events that have not been seen. `marks` has the last offset seen of each origin."""
+    """A parcel's new events. `marks` has the last offset seen of each origin."""
     try:
         parcel = _decode(raw)
     except UNREADABLE as error:

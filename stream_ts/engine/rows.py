@@ -128,12 +128,12 @@ def put_back(book: Book, number: int, saved: Array, closed: int) -> None:
     for row in saved:
         if row.flags & CHANGED:
             first = buckets[bucket_of(buckets, row.key, row.check)]
-            at = next_with(rows, np.int64(first), row.key, row.check)
+            at = next_with(rows, first, row.key, row.check)
             while at != NONE:
                 same = rows[at].time == row.time and rows[at].arm == row.arm
                 if same and rows[at].flags & KIND == row.flags & KIND:
                     rows[at].flags = row.flags & ~(SAVED | CHANGED)
-                at = next_with(rows, np.int64(rows[at].chain), row.key, row.check)
+                at = next_with(rows, rows[at].chain, row.key, row.check)
         elif closed > 0:
             closed -= 1
         else:

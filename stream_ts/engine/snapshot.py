@@ -16,7 +16,7 @@ CHUNK_ROWS = 16_384
 
 
 class Summary(msgspec.Struct):
-    """The small part of the state. `lanes` has each one's window and how many rows it has closed."""
+    """The small part of the state. `lanes` has each one's window and count of closed rows."""
 
     partitions: int
     position: int

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 class Fetched(NamedTuple):
-    """One partition's share of a fetch, which began at `start`. It is empty if only markers came."""
+    """One partition's share of a fetch that began at `start`. Empty if only markers came."""
 
     start: int
     records: Records
@@ -137,7 +137,7 @@ class BatchConsumer(driver.Consumer):
                 offset = fetched.records.end - 1 if self._is_changelog_tp(tp) else 0
                 self._read_offset[tp] = None
                 yield tp, ConsumerMessage(
-                    tp.topic, tp.partition, offset, 0.0, 0, None, None, fetched, None, 0, 0, tp,  # type: ignore[arg-type]
+                    tp.topic, tp.partition, offset, 0.0, 0, None, None, fetched, None, 0, 0, tp,
                     generation_id=app.consumer_generation_id,
                 )  # fmt: skip
 
@@ -161,11 +161,11 @@ class _Transport(driver.Transport):
 
 
 class BatchApp(faust.App):
-    """`inputs` are the partitions to fetch for the agent. `recovered` is set after each rebalance."""
+    """`inputs` are the partitions to fetch. `recovered` is set after each rebalance."""
 
     consumer: BatchConsumer
 
-    class BootStrategy(faust.App.BootStrategy):  # type: ignore[name-defined,misc]
+    class BootStrategy(faust.app.BootStrategy):
         enable_web = False
         enable_kafka_producer = False
 
