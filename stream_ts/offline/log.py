@@ -1,0 +1,169 @@
+"""Reads a JSON Lines log, an export or a hand-written one, in the order to replay it in."""
+
+import gzip
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from io import BufferedReader
+from itertools import chain, compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stream_ts import limits
+from stream_ts.bandit.compiled import Array
+from stream_ts.bandit.layout import NONE
+from stream_ts.errors import Refused, StreamTsError
+from stream_ts.events.lines import line_blocks
+from stream_ts.events.messages import Experiment, Request
+from stream_ts.events.values import time_ms
+from stream_ts.offline.logformat import LoggedDecision, decode_lines, moment, read_header
+from stream_ts.offline.pairing import Pairer, take_marked
+from stream_ts.offline.spool import in_lists, sorted_on_disk
+from stream_ts.offline.stretch import Stretch
+
+_GZIP = b"\x1f\x8b"
+_STRETCH_LINES = 16_384
+# An export spells out the bytes of an unreadable record, at up to six characters each.
+_EXPORT_LINE_BYTES = 7 * limits.REJECT_BYTES
+
+# Lines that are not blank, and their numbers.
+_Block = tuple[list[bytes], Array]
+
+
+class Log:
+    """`header` is None unless it is an export. `name` is what messages call the file.
+
+    An export is read in its own order, in which only ticks may close windows. Any other log is
+    read in time order. `progress` is told what share of the file has been read.
+    """
+
+    def __init__(self, path: Path, name: str | None = None) -> None:
+        self.path, self.name = path, name or str(path)
+        self.progress: Callable[[float], None] = lambda share: None
+        self._longest = _EXPORT_LINE_BYTES
+        first = next((raws[0] for raws, _ in self._blocks() if raws), b"")
+        self.header = read_header(self.name, first)
+        self._is_sorted, self._needs_pairing = True, False
+        if not self.header:
+            self._longest = limits.EVENT_BYTES
+            self._survey()
+
+    def stretches(self) -> Iterator[Stretch]:
+        """The whole log. It can be read any number of times."""
+        blocks = self._blocks()
+        if self.header:
+            return self._promised(self._decoded(_without_first(blocks), take_marked))
+        stretches = self._decoded(blocks if self._is_sorted else self._sorted(blocks), take_marked)
+        return Pairer().pair(stretches) if self._needs_pairing else stretches
+
+    def _survey(self) -> None:
+        """Find out whether this is a log at all, and what it takes to read it."""
+        kinds: set[type] = set()
+        first, latest, follows = "it is empty", 0, False
+        for stretch in self._decoded(self._blocks()):
+            if not kinds and isinstance(event := stretch.events[0], Refused):
+                first = f"line {stretch.lines[0]}: {event.message:.200}"
+            kinds |= (found := set(map(type, stretch.events)))
+            follows |= Experiment in found and any(stretch.column("choose_on_reward"))
+            self._is_sorted &= bool(np.all(np.diff(stretch.times, prepend=latest) >= 0))
+            latest = stretch.times[-1]
+        if kinds <= {Refused}:
+            raise StreamTsError(
+                f"{self.name} has no events ({first}): expected one JSON event a line, such as "
+                '{"type": "request", "experiment": "home", "id": "r-1"}'
+            )
+        self._needs_pairing = LoggedDecision in kinds and (Request in kinds or follows)
+
+    def _blocks(self) -> Iterator[_Block]:
+        try:
+            with self.path.open("rb") as file:
+                size, count = max(1, self.path.stat().st_size), 0
+                unzipped: Any = gzip.GzipFile(fileobj=file)
+                stream = BufferedReader(unzipped) if file.peek(2).startswith(_GZIP) else file
+                for raws in line_blocks(stream, self._longest):
+                    lines = np.arange(count + 1, (count := count + len(raws)) + 1)
+                    if not all(raws) or any(map(bytes.isspace, raws)):
+                        filled = list(map(bool, map(bytes.strip, raws)))
+                        raws, lines = list(compress(raws, filled)), lines[filled]
+                    self.progress(file.tell() / size)
+                    yield raws, lines
+        except (OSError, EOFError, zlib.error, StreamTsError) as error:
+            raise StreamTsError(f"cannot read {self.name}: {error}") from None
+
+    def _decoded(
+        self, blocks: Iterable[_Block], finish: Callable[[Stretch], Stretch] = lambda same: same
+    ) -> Iterator[Stretch]:
+        time = 0
+        for raws, lines in self._unbroken(blocks):
+            events = decode_lines(raws, self._longest)
+            stretch = Stretch(raws, events, [None] * len(raws), lines, np.empty(0))
+            stretch.times = self._times(stretch, time)
+            time = stretch.times[-1]
+            yield finish(stretch)
+
+    def _unbroken(self, blocks: Iterable[_Block]) -> Iterator[_Block]:
+        """The same lines, in blocks that are not empty and part no answer from its event."""
+        raws: list[bytes] = []
+        lines = np.empty(0, np.int64)
+        for more, numbers in blocks:
+            raws, lines = raws + more, np.concatenate([lines, numbers])
+            if len(raws) > 2:
+                last = decode_lines(raws[-1:], self._longest)[0]
+                cut = len(raws) - (not getattr(last, "answer", False))
+                yield raws[:cut], lines[:cut]
+                raws, lines = raws[cut:], lines[cut:]
+        if raws:
+            yield raws, lines
+
+    def _times(self, stretch: Stretch, before: int) -> Array:
+        """Each line's time. One with no `ts` has that of the line before."""
+        stamps = stretch.column("ts")
+        if set(map(type, stamps)) == {float}:
+            seconds = np.array(stamps)
+            if seconds.min() >= 0 and seconds.max() < 1e11:
+                return np.array(np.rint(seconds * 1000), np.int64)
+        times = np.full(len(stamps), NONE)
+        for index, stamp in enumerate(stamps):
+            if stamp is not None:
+                try:
+                    before = time_ms(stamp)
+                except Refused as refusal:
+                    stretch.events[index] = refusal
+            elif type(stretch.events[index]) is Refused:
+                self._refuse_header(stretch.raws[index], stretch.lines[index])
+            times[index] = before
+        return times
+
+    def _refuse_header(self, raw: bytes, line: int) -> None:
+        if read_header(self.name, raw):
+            raise StreamTsError(
+                f"{self.name}, line {line}: an export's header must be the first line: "
+                "replay each export by itself, with its lines in their own order"
+            )
+
+    def _sorted(self, blocks: Iterable[_Block]) -> Iterator[_Block]:
+        rows = chain.from_iterable(
+            zip(stretch.times.tolist(), stretch.lines.tolist(), stretch.raws, strict=True)
+            for stretch in self._decoded(blocks)
+        )
+        for block in in_lists(sorted_on_disk(rows), _STRETCH_LINES):
+            yield [raw for _, _, raw in block], np.array([line for _, line, _ in block])
+
+    def _promised(self, stretches: Iterable[Stretch]) -> Iterator[Stretch]:
+        """An export's stretches, as long as they keep the promises of its ticks."""
+        promise = 0
+        for stretch in stretches:
+            if len(early := np.flatnonzero(stretch.times < promise)):
+                raise StreamTsError(
+                    f"{self.name}, line {stretch.lines[early[0]]}: its time is before a tick "
+                    f"further up, at {moment(promise)}: keep an export's lines in their own order, "
+                    "or remove its header to have them sorted by time"
+                )
+            promise = max(promise, stretch.ticks.get(None, 0))
+            yield stretch
+
+
+def _without_first(blocks: Iterator[_Block]) -> Iterator[_Block]:
+    raws, lines = next(block for block in blocks if block[0])
+    return chain([(raws[1:], lines[1:])], blocks)

@@ -1,0 +1,120 @@
+"""The lines that a log may have beside the events themselves."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from stream_ts.errors import Refused, check_version
+from stream_ts.events import codec
+from stream_ts.events.messages import (
+    Adjust,
+    Click,
+    Decision,
+    Experiment,
+    Impression,
+    Reject,
+    Request,
+    Reward,
+    Tick,
+    Time,
+)
+
+VERSION = 1
+
+
+class Header(msgspec.Struct, tag_field="type", tag="export", omit_defaults=True):
+    """An export's first line. `positions` is where each partition of the events topic was cut.
+
+    `events` counts the lines that the ledger counts. `trimmed` lists the partitions that have lost
+    their oldest events or decisions. `since` and `until` are in epoch seconds.
+    """
+
+    version: int
+    name: str = ""
+    cluster: str = ""
+    positions: list[Annotated[int, Meta(ge=0)]] = []
+    events: int | None = None
+    experiment: str | None = None
+    since: Annotated[float, Meta(ge=0, lt=1e11)] | None = None
+    until: Annotated[float, Meta(ge=0, lt=1e11)] | None = None
+    trimmed: list[int] = []
+
+    def gap(self) -> str | None:
+        """How the log falls short of all that its experiments have seen, if it does."""
+        if self.trimmed:
+            return f"Kafka had deleted the oldest records of {len(self.trimmed)} of its partitions"
+        ends = (("from", self.since), ("until", self.until))
+        period = [f"{word} {moment(round(ts * 1000))}" for word, ts in ends if ts is not None]
+        return f"it was cut to the period {' '.join(period)}" if period else None
+
+
+class LoggedDecision(Decision, tag="decision"):
+    """With `answer`, a worker's decision for the event on the line before."""
+
+    answer: bool = False
+
+
+class LoggedTick(Tick, tag="tick"):
+    """With `partition`, how far that partition alone had closed its windows."""
+
+    partition: int | None = None
+
+
+class Unreadable(Reject, tag="reject"):
+    """A record that was no event."""
+
+    ts: Time = None
+
+
+class _Kind(msgspec.Struct):
+    type: Any = None
+    version: Any = None
+
+
+_Line = Experiment | Request | LoggedDecision | Impression | Reward | Click | LoggedTick | Adjust
+_decode = msgspec.json.Decoder(_Line | Unreadable).decode
+
+
+def decode_lines(raws: Sequence[bytes], longest: int) -> list[Any]:
+    """What each line holds, or why it is refused."""
+    try:
+        if max(map(len, raws), default=0) <= longest:
+            return list(map(_decode, raws))
+    except codec.UNREADABLE:
+        pass
+    return [_decode_line(raw, longest) for raw in raws]
+
+
+def _decode_line(raw: bytes, longest: int) -> Any:
+    if len(raw) > longest:
+        return codec.too_large(raw)
+    try:
+        return _decode(raw)
+    except codec.UNREADABLE as error:
+        refusal = codec.decode(raw)
+        return refusal if isinstance(refusal, Refused) else Refused("bad_event", str(error))
+
+
+def read_header(name: str, raw: bytes) -> Header | None:
+    """The header that this line is, or None if it is anything else."""
+    try:
+        kind = msgspec.json.decode(raw, type=_Kind)
+    except codec.UNREADABLE:
+        return None
+    if kind.type != "export":
+        return None
+    if isinstance(kind.version, int):
+        check_version(name, kind.version, VERSION)
+    try:
+        return msgspec.json.decode(raw, type=Header)
+    except codec.UNREADABLE as error:
+        raise Refused("bad_event", f"{name} has a damaged header ({error}): export again") from None
+
+
+def moment(time_ms: int) -> str:
+    """A time as people read it, and as `ts` accepts it."""
+    spelled = datetime.fromtimestamp(time_ms / 1000, UTC).isoformat(timespec="milliseconds")
+    return spelled.removesuffix("+00:00").removesuffix(".000") + "Z"

@@ -1,0 +1,90 @@
+"""Runs a log through the engine, with one engine for each partition that the workers had."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from stream_ts.bandit.model import Model
+from stream_ts.engine.batch import Batch, Outputs
+from stream_ts.engine.engine import Engine
+from stream_ts.engine.layout import OUTCOMES
+from stream_ts.engine.routing import home_of
+from stream_ts.events.messages import Reject
+from stream_ts.events.values import text
+from stream_ts.offline.logformat import Header
+from stream_ts.offline.stretch import Stretch
+
+# A batch and what came of it. An output at an experiment's index is a copy from a later step.
+Step = tuple[Batch, Outputs]
+
+
+class TracedEngine(Engine):
+    """Keeps every batch that it runs, among them those of held events that it lets go."""
+
+    def __init__(self, in_order: bool = True) -> None:
+        super().__init__(in_order)
+        self._steps: list[Step] = []
+
+    def feed(self, batch: Batch) -> Outputs:
+        at = len(self._steps)
+        outputs = super().feed(batch)
+        self._steps.insert(at, (batch, outputs))
+        return outputs
+
+    def take_steps(self) -> list[Step]:
+        steps, self._steps = self._steps, []
+        return steps
+
+
+class Replay:
+    """`header` is the export's, or None for a log in time order."""
+
+    def __init__(
+        self, header: Header | None, engine: Callable[[bool], TracedEngine] = TracedEngine
+    ) -> None:
+        self.engines: dict[int, TracedEngine] = defaultdict(lambda: engine(header is None))
+        self._partitions = max(1, len(header.positions)) if header else 1
+        self._paired = 0
+
+    def feed(self, stretch: Stretch) -> tuple[list[Step], list[Reject]]:
+        """Apply the next stretch. Returns what the engines ran, and the rejects in line order."""
+        steps: list[Step] = []
+        rejects: list[Reject] = []
+        for partition, part in self._by_partition(stretch):
+            rejects += self.engines[partition].feed(part.batch()).rejects
+            steps += self.engines[partition].take_steps()
+        for partition, engine in self.engines.items():
+            if time := max(stretch.ticks.get(None, 0), stretch.ticks.get(partition, 0)):
+                rejects += engine.advance(time).rejects
+        self._paired += stretch.paired
+        return steps, sorted(rejects, key=lambda reject: reject.origin["line"])
+
+    def homes(self) -> dict[str, Engine]:
+        """The engine of each experiment."""
+        engines = self.engines.values()
+        return {name: engine for engine in engines for name in engine.experiments.entries}
+
+    def models(self) -> dict[str, Model]:
+        return {name: engine.model(name) for name, engine in self.homes().items()}
+
+    def ledger(self) -> dict[str, int]:
+        total = Counter(read=self._paired, applied=self._paired)
+        for engine in self.engines.values():
+            total.update(engine.ledger())
+        return {name: total[name] for name in ("read", *OUTCOMES)}
+
+    def _by_partition(self, stretch: Stretch) -> Iterable[tuple[int, Stretch]]:
+        if self._partitions == 1:
+            return [(0, stretch)]
+        names = stretch.column("experiment")
+        homes: dict[Any, int] = {
+            name: home_of(text(name), self._partitions) for name in set(names) - {None}
+        }
+        used = set(homes.values()) or {0}
+        homes[None] = min(used)  # Any engine can refuse an unreadable line.
+        if len(used) == 1:
+            return [(homes[None], stretch)]
+        each = np.fromiter(map(homes.__getitem__, names), np.int64, len(names))
+        return [(home, stretch.only(np.flatnonzero(each == home))) for home in used]

@@ -1,0 +1,55 @@
+"""A few thousand events of a log, as columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import compress, repeat
+from typing import Any, cast
+
+import numpy as np
+
+from stream_ts.bandit.compiled import Array
+from stream_ts.engine.batch import Batch
+from stream_ts.events.messages import Decision
+
+
+@dataclass(slots=True)
+class Stretch:
+    """`times` are in milliseconds, and `answers` has the logged decision for each event, or None.
+
+    The other fields are for lines that are not among the events. `ticks` holds the latest for each
+    partition, or for all under None, and applies after the events. `paired` counts the answers that
+    the ledger counts too. `strays` are answers that follow no request of theirs, by line.
+    """
+
+    raws: list[bytes]
+    events: list[Any]
+    answers: list[Decision | None]
+    lines: Array
+    times: Array
+    ticks: dict[int | None, int] = field(default_factory=dict)
+    paired: int = 0
+    strays: dict[int, Decision] = field(default_factory=dict)
+
+    def batch(self) -> Batch:
+        logged: Any = dict(compress(enumerate(self.answers), self.answers))
+        lines, times = self.lines, cast(Sequence[int], self.times)
+        return Batch(self.raws, self.events, lambda at: {"line": int(lines[at])}, times, logged)
+
+    def column(self, name: str) -> list[Any]:
+        """A field of each event, or None where it has none."""
+        return list(map(getattr, self.events, repeat(name), repeat(None)))
+
+    def only(self, indexes: Array) -> "Stretch":
+        """The events at these indexes, and nothing else."""
+        chosen = indexes.tolist()
+        raws, events, answers = (
+            [column[index] for index in chosen]
+            for column in cast(list[list[Any]], [self.raws, self.events, self.answers])
+        )
+        return Stretch(raws, events, answers, self.lines[indexes], self.times[indexes])
+
+    def keep(self, wanted: Array) -> "Stretch":
+        """Without the events for which `wanted` is false."""
+        kept = self.only(np.flatnonzero(wanted))
+        kept.ticks, kept.paired, kept.strays = self.ticks, self.paired, self.strays
+        return kept
