@@ -23,5 +23,4 @@ def test_each_case_gives_its_report_through_the_command(case):
     done = CliRunner().invoke(main, ["replay", str(case), "--json"], catch_exceptions=False)
     assert done.exit_code == 0, done.stderr
     expected = json.loads(case.with_suffix(".expected.json").read_text())
-    del expected["about"]
-    assert_has(json.loads(done.stdout), expected)
+    assert_has(json.loads(done.stdout), expected["report"])
