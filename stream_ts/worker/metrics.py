@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from stream_ts.engine.layout import OUTCOMES
@@ -26,6 +26,9 @@ class Metrics:
         )
         ProcessCollector(registry=self.registry)
         self.registry.register(self)
+
+    def render(self) -> bytes:
+        return generate_latest(self.registry)
 
     def collect(self) -> Iterator[Metric]:
         """Runs on another thread than the worker's, and reads only what is replaced whole."""
