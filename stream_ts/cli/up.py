@@ -27,7 +27,7 @@ from stream_ts.local.services import READY_S, local_install
     "--config", type=FILE, help="A TOML file of experiments to apply and sources to read."
 )
 @click.option(
-    "--partitions", type=click.IntRange(1), metavar="N", help="For new topics.  [default: 8]"
+    "--partitions", type=click.IntRange(1, 1024), metavar="N", help="For new topics.  [default: 8]"
 )
 @name_option
 @fsync_option
@@ -48,7 +48,7 @@ def command(
             port=ports["port"],
             worker_port=ports["worker_port"],
             partitions=partitions,
-            worker_options=["--config", config] if config else [],
+            config=config,
         ) as install,
     ):
         if experiments:

@@ -1,6 +1,7 @@
 """Creates an install's topics, and refuses ones on which counts would not be exact."""
 
 import logging
+from collections.abc import Collection
 from typing import Any
 
 from kafka.admin import ConfigResource
@@ -41,6 +42,15 @@ def ensure_topics(connection: Connection, partitions: int | None = None) -> int:
         _agreed(topics, _counts(admin, list(configs)), partitions)
         _check_configs(admin, topics)
     return count
+
+
+def ensure_source_topics(connection: Connection, names: Collection[str]) -> None:
+    """Create the missing ones in the image of the events topic."""
+    events = connection.topics.events
+    config = _configs(connection.topics)[events]
+    with admin_client(connection) as admin:
+        count = _existing_count(admin, connection, events)
+        _create(admin, dict.fromkeys(names, count), dict.fromkeys(names, config))
 
 
 def partition_count(connection: Connection, topic: str | None = None) -> int:

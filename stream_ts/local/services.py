@@ -3,13 +3,14 @@
 import http.client
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from stream_ts.kafka.admin import ensure_topics
+from stream_ts.events.config import load_sources
+from stream_ts.kafka.admin import ensure_source_topics, ensure_topics
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.security import Security
 from stream_ts.local.broker import LocalKafka
@@ -23,7 +24,7 @@ STREAM_TS = (sys.executable, *_FLAGS, "-m", "stream_ts")
 # The first start after an install compiles the engine.
 READY_S = 300
 # Settings that the user's environment may hold for another install.
-_FOREIGN = ("STREAM_TS_TLS", "STREAM_TS_SASL", "STREAM_TS_CONFIG", "STREAM_TS_PARTITIONS")
+_FOREIGN = tuple(f"STREAM_TS_{each}" for each in ("TLS", "SASL", "CONFIG", "PARTITIONS"))
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,15 @@ def local_install(
     port: int,
     worker_port: int,
     partitions: int | None = None,
-    worker_options: Sequence[str | Path] = (),
+    config: Path | None = None,
     quiet: bool = False,
 ) -> Iterator[Install]:
     """Starts `kafka`, a worker and the HTTP server, and stops them in the opposite order.
 
+    The worker reads the sources in `config`, whose topics are created.
     With `quiet`, their logs go to Kafka's folder and not to standard error.
     """
+    sources = load_sources(config) if config else {}
     connection = Connection(kafka.address, name, Security())
     env = {key: value for key, value in os.environ.items() if not key.startswith(_FOREIGN)}
 
@@ -70,10 +73,12 @@ def local_install(
         with step("Starting Kafka"):
             stack.enter_context(kafka)
             ensure_topics(connection, partitions)
+            if sources:
+                ensure_source_topics(connection, sources)
         with step(
             "Starting the worker and the HTTP server (the first start compiles for a minute)"
         ):
-            worker = start("worker", worker_port, *worker_options)
+            worker = start("worker", worker_port, *(["--config", config] if config else []))
             worker.wait_until(partial(answers, worker_port), READY_S)
             server = start("serve", port)
             server.wait_until(partial(answers, port), READY_S)
