@@ -10,7 +10,7 @@ import msgspec
 from stream_ts.cli.options import FILE, kafka_options, note, wait_option
 from stream_ts.cli.report import printable
 from stream_ts.engine.routing import home_of
-from stream_ts.errors import StreamTsError
+from stream_ts.errors import Refused, StreamTsError
 from stream_ts.events.codec import encode
 from stream_ts.events.config import load_experiments
 from stream_ts.events.messages import Experiment, Reject
@@ -75,7 +75,7 @@ def _same(live: Settings, sent: Settings) -> bool:
     return all(getattr(live, name) == getattr(sent, name) for name in Settings.__struct_fields__)
 
 
-def _not_live(connection: Connection, missing: list[Experiment], since: list[int]) -> StreamTsError:
+def _not_live(connection: Connection, missing: list[Experiment], since: list[int]) -> Refused:
     topic = connection.topics.rejects
     sent = {encode(experiment).decode(): text(experiment.experiment) for experiment in missing}
     causes = dict.fromkeys(sent.values(), "someone else changed it just afterwards")
@@ -84,4 +84,4 @@ def _not_live(connection: Connection, missing: list[Experiment], since: list[int
         if reject.original in sent:
             causes[sent[reject.original]] = reject.message
     listed = "".join(f"\n  {printable(name)}: {cause}" for name, cause in causes.items())
-    return StreamTsError(f"these experiments were not applied (any others were):{listed}")
+    return Refused("not_applied", f"these experiments were not applied (any others were):{listed}")

@@ -63,7 +63,7 @@ def local_install(
     connection = Connection(kafka.address, name, Security())
     env = {key: value for key, value in os.environ.items() if not key.startswith(_FOREIGN)}
 
-    def start(command: str, port: int, *options: str | Path) -> Child:
+    def start(command: str, port: int, *options: str) -> Child:
         where = f"--broker={kafka.address}", f"--name={name}", f"--host={HOST}", f"--port={port}"
         log = kafka.data / f"{command}.log" if quiet else None
         child = Child(f"`stream-ts {command}`", [*STREAM_TS, command, *where, *options], log, env)
@@ -78,7 +78,7 @@ def local_install(
         with step(
             "Starting the worker and the HTTP server (the first start compiles for a minute)"
         ):
-            worker = start("worker", worker_port, *(["--config", config] if config else []))
+            worker = start("worker", worker_port, *([f"--config={config}"] if config else []))
             worker.wait_until(partial(answers, worker_port), READY_S)
             server = start("serve", port)
             server.wait_until(partial(answers, port), READY_S)

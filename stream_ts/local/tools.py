@@ -43,7 +43,7 @@ def conda_prefix(*packages: str) -> Path:
     """A folder with these conda-forge packages installed in it."""
     name = re.sub(r"[^\w.]+", "-", "-".join(packages))
     title = f"Installing {' and '.join(packages)} from conda-forge"
-    return _cached(name, title, lambda prefix: asyncio.run(_install(packages, prefix)))
+    return cached(name, title, lambda prefix: asyncio.run(_install(packages, prefix)))
 
 
 @cache
@@ -82,7 +82,7 @@ def maven_jars(name: str, *artifacts: str) -> Path:
                 f"~/.m2/settings.xml. It said: {' '.join(cause.split())}"
             )
 
-    return _cached(name, f"Fetching {name} from Maven Central", fetch)
+    return cached(name, f"Fetching {name} from Maven Central", fetch)
 
 
 def _java_and_maven() -> Path:
@@ -93,7 +93,7 @@ def _java_and_maven() -> Path:
             trust = Path(__file__).with_name("Trust.java")
             subprocess.run([prefix / _CONDA_JAVA, trust, authorities], capture_output=True)
 
-    return _cached("java-21", "Installing Java and Maven from conda-forge", fill)
+    return cached("java-21", "Installing Java and Maven from conda-forge", fill)
 
 
 async def _install(packages: Sequence[str], prefix: Path) -> None:
@@ -110,7 +110,7 @@ async def _install(packages: Sequence[str], prefix: Path) -> None:
         ) from None
 
 
-def _cached(name: str, title: str, fill: Callable[[Path], None]) -> Path:
+def cached(name: str, title: str, fill: Callable[[Path], None]) -> Path:
     """The cache's folder `name`, filled once however many processes ask, and never half full."""
     folder = user_cache_path("stream-ts") / name
     complete = folder / ".complete"
