@@ -210,7 +210,7 @@ class Engine:
         if isinstance(event, Experiment):
             self.keeper.check_window(event.window_ms())
             entry = self.experiments.configure(event, time)
-            self.keeper.open_account(entry.number, event.window_ms())
+            self.keeper.open_account(entry.number, entry.settings.window_ms())
         else:
             entry = self.experiments.find(event.experiment)
             if text(event.id) in entry.adjustments:

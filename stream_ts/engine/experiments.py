@@ -30,6 +30,7 @@ class Entry(Struct, array_like=True):
     segments: dict[str, int] = {}
     room: int = 0  # Cells set aside for each segment.
     adjustments: list[str] = []
+    settings_time: int = 0
 
     def arm(self, name: Name) -> int:
         if (number := self.arms.get(text(name))) is None:
@@ -79,26 +80,31 @@ class Experiments:
             return entry.root
         name = text(name)
         if (index := entry.segments.get(name)) is None:
-            _check_size(entry.name, len(entry.arms), len(entry.segments) + 1)
+            check_size(entry.name, len(entry.arms), len(entry.segments) + 1)
             index = self._add_segment(entry.number, (entry.name, name, self.labels[entry.root][2]))
             entry.segments[name] = index
             self._move_cells(index, 0, entry.room)
         return index
 
     def configure(self, event: Experiment, time: int) -> Entry:
-        """Create an experiment or replace its settings."""
+        """Create an experiment or replace its settings. Settings that come late only add arms."""
         name = text(event.experiment)
         settings = Settings(
             **{field: getattr(event, field) for field in Settings.__struct_fields__}
         )
         entry = self.entries.get(name) or self._add_experiment(name, settings)
         added = [arm for arm in settings.arm_map() if arm not in entry.arms]
-        _check_size(name, len(entry.arms) + len(added), len(entry.segments))
+        check_size(name, len(entry.arms) + len(added), len(entry.segments))
         indexes = self._catch_up(entry, time)
-        before, entry.settings = entry.settings, settings
         self._add_arms(entry, added, indexes)
+        self._cells(entry.root)["prior"][len(entry.arms) - len(added) :] = settings.prior
         self.revision += 1
+        if time >= entry.settings_time:
+            self._apply(entry, settings, time, indexes)
+        return entry
 
+    def _apply(self, entry: Entry, settings: Settings, time: int, indexes: list[int]) -> None:
+        before, entry.settings, entry.settings_time = entry.settings, settings, time
         bandits = self.bandits
         experiment = bandits.experiments[entry.number]
         if experiment["window"] != settings.window_ms() or settings.trial != before.trial:
@@ -111,20 +117,19 @@ class Experiments:
         experiment["half_life"] = settings.half_life_ms()
         experiment["trial"] = layout.TRIALS[settings.trial]
         experiment["reward"] = layout.REWARDS[settings.reward]
-        bandits.policies[entry.number] = policy_of(name, settings, entry.arms)
+        bandits.policies[entry.number] = policy_of(entry.name, settings, entry.arms)
         cells, given = self._cells(entry.root), settings.arm_map()
         numbers = [entry.arms[arm] for arm in given]
         cells["playing"] = 0
         cells["playing"][numbers] = [not arm.paused for arm in given.values()]
         cells["prior"][numbers] = [arm.prior or settings.prior for arm in given.values()]
         cells["value"][numbers] = [arm.value for arm in given.values()]
-        return entry
 
     def adjust(self, entry: Entry, id: str, changes: list[Change], time: int) -> None:
         """Add to counts and evidence. None goes below zero."""
         arms = [entry.arm(change.arm) for change in changes]
         named = {text(change.segment) for change in changes if change.segment not in (None, "")}
-        _check_size(entry.name, len(entry.arms), len(named | entry.segments.keys()))
+        check_size(entry.name, len(entry.arms), len(named | entry.segments.keys()))
         indexes = [self.segment(entry, change.segment) for change in changes]
         self._catch_up(entry, time)
         for change, arm, index in zip(changes, arms, indexes, strict=True):
@@ -251,7 +256,7 @@ def _with_mass(masses: Array, change: float) -> Array:
     return np.asarray(shares * max(0.0, total + change))
 
 
-def _check_size(name: str, arms: int, segments: int) -> None:
+def check_size(name: str, arms: int, segments: int) -> None:
     if arms > limits.ARMS:
         raise Refused(
             "too_many_arms",

@@ -9,7 +9,7 @@ from stream_ts import limits
 from stream_ts.bandit.chooser import Chooser
 from stream_ts.bandit.model import Model
 from stream_ts.engine.engine import Engine
-from stream_ts.engine.experiments import _check_size
+from stream_ts.engine.experiments import check_size
 from stream_ts.errors import Refused
 from stream_ts.events.checks import reward_value
 from stream_ts.events.codec import encode, from_objects, too_large
@@ -155,5 +155,5 @@ def _segment(model: Model, given: Name | None) -> str | None:
         return None
     name = text(given)
     if (row := model.row(name)) > len(model.segments):
-        _check_size(model.name, len(model.arms), row)
+        check_size(model.name, len(model.arms), row)
     return name

@@ -22,6 +22,13 @@ def test_an_arm_left_out_keeps_its_rewards_and_has_its_counts_when_it_returns():
     assert chosen(engine, 400) == {"a"}
 
 
+def test_settings_that_were_overtaken_on_their_way_do_not_replace_newer_ones():
+    engine = engine_with()
+    engine.process([event("experiment", arms=["c"], ts=9), event("experiment", arms=["d"], ts=8)])
+    assert engine.process([event("decision", id="d", arm="d")]) == []
+    assert chosen(engine) == {"c"}
+
+
 def test_only_eligible_arms_that_are_not_paused_are_chosen():
     engine = engine_with({"a": {}, "b": {"paused": True}, "1": {}, "d": {}})
     assert chosen(engine, eligible=["a", "b", 1, "unknown"]) == {"a", "1"}
