@@ -1,6 +1,8 @@
 """The `stream-ts` command. Each subcommand is the `command` of the module that has its name."""
 
+import sys
 from importlib import import_module
+from io import TextIOWrapper
 from typing import Any
 
 import click
@@ -68,3 +70,5 @@ def main() -> None:
 
     Every option can also be set in the environment: --kafka-port as STREAM_TS_KAFKA_PORT.
     """
+    if isinstance(sys.stdout, TextIOWrapper):  # Not every locale can spell every arm's name.
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -14,13 +14,14 @@ import msgspec
 from stream_ts.cli.options import kafka_options, note
 from stream_ts.cli.report import printable
 from stream_ts.errors import Refused, StreamTsError
-from stream_ts.events.codec import UNREADABLE, decode
+from stream_ts.events.codec import decode
 from stream_ts.events.lines import line_blocks
 from stream_ts.events.messages import Decision, Tick
 from stream_ts.events.values import text, time_ms
 from stream_ts.kafka.admin import ensure_topics, has_workers, topic_config
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.sending import Keyed, sender
+from stream_ts.offline.logformat import read_header
 
 _FRAMING_BYTES = 256
 _NAMED_LINES = 10
@@ -28,10 +29,9 @@ _NAMED_LINES = 10
 _PACE_S = 0.01
 
 
-class _Marks(msgspec.Struct):
-    """What marks the lines of an export that are not input."""
+class _Marked(msgspec.Struct):
+    """An export marks the decisions that its workers made."""
 
-    type: Any = None
     answer: Any = False
 
 
@@ -100,14 +100,12 @@ class _Upload:
     def _take(self, number: int, line: bytes) -> None:
         event = decode(line)
         if isinstance(event, Refused):
-            if _marks(line).type != "export":
+            if read_header(f"line {number}", line) is None:
                 self._unsent.append((None, line))
                 self.invalid += 1
                 if self.invalid <= _NAMED_LINES:
                     note(f"line {number}: {printable(event.message[:200])}")
-        elif not (
-            isinstance(event, Tick) or (isinstance(event, Decision) and _marks(line).answer is True)
-        ):
+        elif not (isinstance(event, Tick) or (isinstance(event, Decision) and _is_answer(line))):
             if self._speed and event.ts is not None:
                 with suppress(Refused):  # On Kafka, an unreadable ts does no harm.
                     self._wait(number, time_ms(event.ts) / 1000 / self._speed)
@@ -126,8 +124,5 @@ class _Upload:
         self._unsent, self.lines_done = [], lines_done
 
 
-def _marks(line: bytes) -> _Marks:
-    try:
-        return msgspec.json.decode(line, type=_Marks)
-    except UNREADABLE:
-        return _Marks()
+def _is_answer(line: bytes) -> bool:
+    return msgspec.json.decode(line, type=_Marked).answer is True

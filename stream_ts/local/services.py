@@ -75,9 +75,7 @@ def local_install(
             ensure_topics(connection, partitions)
             if sources:
                 ensure_source_topics(connection, sources)
-        with step(
-            "Starting the worker and the HTTP server (the first start compiles for a minute)"
-        ):
+        with step("Starting the worker and the HTTP server (a first start also compiles)"):
             worker = start("worker", worker_port, *([f"--config={config}"] if config else []))
             worker.wait_until(partial(answers, worker_port), READY_S)
             server = start("serve", port)

@@ -56,3 +56,10 @@ def test_a_cut_off_archive_fails(connection, tmp_path):
     done = run("send", path, connection=connection, check=False)
     assert done.returncode == 1
     assert f"first {len(events(connection)):,} lines are done" in done.stderr
+
+
+def test_an_export_from_a_later_release_is_refused(connection):
+    log = '{"type":"export","version":99}\n' + request(1)
+    done = run("send", input=log, connection=connection, check=False)
+    assert (done.returncode, events(connection)) == (1, [])
+    assert "format version 99" in done.stderr
