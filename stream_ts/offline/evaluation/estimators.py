@@ -1,0 +1,98 @@
+"""IPS, self-normalised IPS and the doubly robust estimate, with 95% intervals."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_ts.bandit.compiled import Array
+from stream_ts.offline.evaluation.reward_model import predict
+from stream_ts.offline.evaluation.target import Target
+
+_Z = 1.959964
+# An arm to which the policy gives fewer rows than this is pooled with the others like it.
+_OWN_STRATUM_ROWS = 30
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def logged(target: Target) -> Estimate:
+    """The mean reward that the logging policy earned."""
+    return _weighted_mean(target.trials.rows, target.trials.rows["weight"])
+
+
+def ips(target: Target) -> Estimate:
+    rows = target.trials.rows
+    plain, shares = rows["weight"] / rows["weight"].sum(), target.weights / rows["weight"].sum()
+    value = shares @ rows["reward"]
+    return _interval(rows, value, shares, shares * rows["reward"] - plain * value)
+
+
+def snips(target: Target) -> Estimate:
+    return _weighted_mean(target.trials.rows, target.weights)
+
+
+def doubly_robust(target: Target) -> Estimate:
+    """The reward model's estimate, plus each arm's weighted mean error in the policy's proportions.
+
+    Where an arm was all but not shown, its rows weigh by the root of their propensity (after Hadad
+    et al. 2021), so that the estimate leans on the stretches in which it was.
+    """
+    rows = target.trials.rows
+    of_logged, of_policy = predict(target)
+    plain = rows["weight"] / rows["weight"].sum()
+    strata = np.where(target.traffic >= _OWN_STRATUM_ROWS, np.arange(len(target.traffic)) + 1, 0)
+    stratum, weights = strata[rows["arm"]], steadied_weights(target)
+    wanted = np.bincount(strata, target.traffic) / rows["weight"].sum()
+    found = np.bincount(stratum, weights, len(wanted))
+    scale = np.divide(wanted, found, out=np.zeros(len(wanted)), where=found > 0)
+    shares = weights * scale[stratum]
+
+    errors, direct = rows["reward"] - of_logged, plain @ of_policy
+    terms = shares * errors + plain * (of_policy - direct - shares @ errors)
+    return _interval(rows, direct + shares @ errors, shares, terms, wanted[found == 0].sum())
+
+
+def steadied_weights(target: Target) -> Array:
+    thinness = target.trials.rows["propensity"] / target.trials.thin_propensity()
+    steadied: Array = target.weights * np.sqrt(np.minimum(1, thinness))
+    return steadied
+
+
+def effective_size(weights: Array) -> float:
+    """How many equally weighted rows these are worth (Kish)."""
+    return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
+
+
+def _weighted_mean(rows: Array, weights: Array) -> Estimate:
+    shares = weights / weights.sum()
+    value = shares @ rows["reward"]
+    return _interval(rows, value, shares, shares * (rows["reward"] - value))
+
+
+def _interval(rows: Array, value: float, shares: Array, terms: Array, blind: float = 0) -> Estimate:
+    """A score interval: like Wilson's, it lets the variance follow the mean that is being tested.
+
+    So it leans away from zero when wins are few. `shares` are the rewards' weights in the estimate,
+    `terms` the rows' parts in its error, and `blind` the share of traffic with no row behind it.
+    """
+    rewards = rows["reward"]
+    decisions = np.unique(rows["decision"], return_inverse=True)[1]
+    variance = np.square(np.bincount(decisions, terms)).sum()
+    least, most = min(0, rewards.min()), max(1, rewards.max())
+    if ((rewards == 0) | (rewards == 1)).all():
+        slope, curve = 1 - 2 * min(max(value, 0), 1), 1
+    else:
+        spread = rewards - rewards.mean()
+        slope, curve = (spread**3).sum() / (spread @ spread or 1), 0
+    # Solve d^2 = z^2 (variance + shares.shares (slope d - curve d^2)) for the distance d.
+    pull = _Z**2 * (shares @ shares)
+    a, b = 1 + pull * curve, pull * slope / 2
+    reach = math.sqrt(b * b + a * _Z**2 * variance)
+    low = value + (b - reach) / a - blind * max(0, rewards.mean() - least)
+    high = value + (b + reach) / a + blind * max(0, most - rewards.mean())
+    return Estimate(float(value), float(max(low, min(least, value))), float(high))

@@ -1,0 +1,49 @@
+"""The doubly robust estimate's guess at each reward, from the arm, the segment and the position.
+
+It is cross-fitted: the guess for a row comes from the rows of the other folds.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from stream_ts.bandit.compiled import Array
+from stream_ts.offline.evaluation.target import Target
+
+_FOLDS = 5
+# A mean is drawn toward the broader one above it as if by this many rows.
+_ARM_PULL, _CELL_PULL = 5, 50
+
+
+def predict(target: Target) -> tuple[Array, Array]:
+    """For each row, the reward expected of the logged arm, and of the policy's choice."""
+    rows, arm_count = target.trials.rows, len(target.trials.arms)
+    arms, rewards = rows["arm"], rows["reward"]
+    place = rows["segment"].astype(np.int64) << 8 | rows["position"]
+    places, contexts = np.unique(place, return_inverse=True)
+    keys, cells = np.unique(contexts * arm_count + arms, return_inverse=True)
+    pairs, situations = np.unique(contexts * len(target.choices) + target.picks, return_inverse=True)
+    pair_contexts, pair_picks = np.divmod(pairs, len(target.choices))
+    folds = np.unique(rows["decision"], return_inverse=True)[1] % _FOLDS
+
+    logged, chosen = np.zeros(len(rows)), np.zeros(len(rows))
+    for fold in range(_FOLDS):
+        held, taught = folds == fold, folds != fold
+        mean = rewards[taught].mean() if taught.any() else 0.0
+        rest = rewards[taught] - mean
+        by_context = _effects(contexts[taught], rest, len(places), _CELL_PULL)
+        by_arm = _effects(arms[taught], rest, arm_count, _ARM_PULL)
+        by_cell = _effects(cells[taught], rest, len(keys), _CELL_PULL)
+        logged[held] = (mean + by_context[contexts] + by_arm[arms] + by_cell[cells])[held]
+
+        table = csr_array((by_cell, np.divmod(keys, arm_count)), shape=(len(places), arm_count))
+        of_cells = (table[pair_contexts] * target.chances[pair_picks]).sum(axis=1)
+        of_arms = (target.chances @ by_arm)[pair_picks]
+        chosen[held] = (mean + by_context[pair_contexts] + of_arms + of_cells)[situations[held]]
+    return logged, chosen
+
+
+def _effects(groups: Array, rest: Array, count: int, pull: int) -> Array:
+    """Each group's shrunken mean of `rest`, which is then taken out of `rest`."""
+    effects = np.bincount(groups, rest, count) / (np.bincount(groups, minlength=count) + pull)
+    rest -= effects[groups]
+    return effects

@@ -1,0 +1,59 @@
+"""The rows that every estimate is made from, whichever kind of log they came from."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from stream_ts.bandit.compiled import Array
+from stream_ts.bandit.layout import record
+
+# One arm shown in one position. `arm`, `segment` and `offer` index the lists of `Trials`.
+TRIAL = record(
+    line="<i8",
+    time="<i8",  # Epoch milliseconds, or -1.
+    decision="<i8",  # The rows of one slate share it.
+    reward="<f8",
+    propensity="<f8",  # NaN if missing or impossible.
+    weight="<f8",
+    arm="<i4",
+    segment="<i4",
+    offer="<i4",
+    position="<i4",
+)
+
+_Key = TypeVar("_Key", bound=Hashable)
+
+
+class Numbering(dict[_Key, int], Generic[_Key]):
+    """Numbers its keys from 0 as they are first asked for."""
+
+    def __missing__(self, key: _Key) -> int:
+        self[key] = len(self)
+        return self[key]
+
+    def all(self, keys: Iterable[_Key]) -> list[int]:
+        return list(map(self.__getitem__, keys))
+
+
+@dataclass
+class Trials:
+    """One experiment's rows in time order. An offer is a set of arms that could have been shown."""
+
+    rows: Array
+    arms: list[str]
+    offers: list[tuple[int, ...]]
+    segments: list[str | None] = field(default_factory=lambda: [None])
+    experiment: str | None = None
+    unit: str = "line"
+    notes: list[str] = field(default_factory=list)
+
+    def without(self, dropped: Array, note: str) -> "Trials":
+        return replace(self, rows=self.rows[~dropped], notes=[*self.notes, note])
+
+    def thin_propensity(self) -> float:
+        """Below this, an arm is all but not shown: it has under a tenth of an even share, and
+        would come up fewer than a hundred times in the whole log."""
+        sizes = np.array([len(offer) for offer in self.offers])
+        return min(100 / len(self.rows), 0.1 / float(sizes[self.rows["offer"]].mean()))
