@@ -10,14 +10,16 @@ from stream_ts.offline.evaluation.reward_model import predict
 from stream_ts.offline.evaluation.target import Target
 
 _Z = 1.959964
-# An arm to which the policy gives fewer rows than this is pooled with the others like it.
-_OWN_STRATUM_ROWS = 30
 
 
 class Estimate(NamedTuple):
     value: float
     low: float
     high: float
+
+    def reaching(self, value: float) -> "Estimate":
+        """This interval, stretched to hold another estimate of the same thing."""
+        return Estimate(value, min(self.low, value), max(self.high, value))
 
 
 def logged(target: Target) -> Estimate:
@@ -45,9 +47,8 @@ def doubly_robust(target: Target) -> Estimate:
     rows = target.trials.rows
     of_logged, of_policy = predict(target)
     plain = rows["weight"] / rows["weight"].sum()
-    strata = np.where(target.traffic >= _OWN_STRATUM_ROWS, np.arange(len(target.traffic)) + 1, 0)
-    stratum, weights = strata[rows["arm"]], steadied_weights(target)
-    wanted = np.bincount(strata, target.traffic) / rows["weight"].sum()
+    stratum, weights = target.strata[rows["arm"]], target.steadied
+    wanted = np.bincount(target.strata, target.traffic) / rows["weight"].sum()
     found = np.bincount(stratum, weights, len(wanted))
     scale = np.divide(wanted, found, out=np.zeros(len(wanted)), where=found > 0)
     shares = weights * scale[stratum]
@@ -55,17 +56,6 @@ def doubly_robust(target: Target) -> Estimate:
     errors, direct = rows["reward"] - of_logged, plain @ of_policy
     terms = shares * errors + plain * (of_policy - direct - shares @ errors)
     return _interval(rows, direct + shares @ errors, shares, terms, wanted[found == 0].sum())
-
-
-def steadied_weights(target: Target) -> Array:
-    thinness = target.trials.rows["propensity"] / target.trials.thin_propensity()
-    steadied: Array = target.weights * np.sqrt(np.minimum(1, thinness))
-    return steadied
-
-
-def effective_size(weights: Array) -> float:
-    """How many equally weighted rows these are worth (Kish)."""
-    return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
 
 
 def _weighted_mean(rows: Array, weights: Array) -> Estimate:
@@ -81,8 +71,7 @@ def _interval(rows: Array, value: float, shares: Array, terms: Array, blind: flo
     `terms` the rows' parts in its error, and `blind` the share of traffic with no row behind it.
     """
     rewards = rows["reward"]
-    decisions = np.unique(rows["decision"], return_inverse=True)[1]
-    variance = np.square(np.bincount(decisions, terms)).sum()
+    variance = np.square(np.bincount(rows["decision"], terms)).sum()
     least, most = min(0, rewards.min()), max(1, rewards.max())
     if ((rewards == 0) | (rewards == 1)).all():
         slope, curve = 1 - 2 * min(max(value, 0), 1), 1
@@ -95,4 +84,8 @@ def _interval(rows: Array, value: float, shares: Array, terms: Array, blind: flo
     reach = math.sqrt(b * b + a * _Z**2 * variance)
     low = value + (b - reach) / a - blind * max(0, rewards.mean() - least)
     high = value + (b + reach) / a + blind * max(0, most - rewards.mean())
-    return Estimate(float(value), float(max(low, min(least, value))), float(high))
+    if curve:
+        high = min(high, max(1, value))
+    if least == 0:
+        low = max(low, min(0, value))
+    return Estimate(float(value), float(low), float(high))

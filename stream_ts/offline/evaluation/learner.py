@@ -17,7 +17,7 @@ import numpy as np
 from stream_ts.bandit.chooser import Chooser
 from stream_ts.engine.engine import Engine
 from stream_ts.errors import Refused, StreamTsError
-from stream_ts.events.messages import Decision, Experiment
+from stream_ts.events.messages import Decision, Experiment, Slot
 from stream_ts.events.values import text
 from stream_ts.offline.evaluation.target import NO_CHOICE, Target, arm_number, single_choices
 from stream_ts.offline.evaluation.trials import Trials
@@ -27,7 +27,6 @@ _CHUNK_ROWS = 10_000
 _FIELDS = ["decision", "line", "time", "segment", "offer", "position", "arm", "reward"]
 # As in the engine, choices see new evidence once it has grown by this share, or this many tries.
 _REFRESH_SHARE, _REFRESH_TRIES = 1 / 64, 32
-_FEW_LESSONS = 100
 
 
 class _Learner:
@@ -85,7 +84,9 @@ def learning(trials: Trials, experiment: Experiment, progress: Progress = unrepo
     # One rare row must not starve the policy: rows below the rate are always kept, and are few.
     odds = rows["propensity"] / rows["weight"]
     rate = max(odds.min(), trials.thin_propensity() / rows["weight"].max())
-    kept = np.random.default_rng([experiment.seed % 2**64, len(rows)]).random(len(rows)) < rate / odds
+    kept = (
+        np.random.default_rng([experiment.seed % 2**64, len(rows)]).random(len(rows)) < rate / odds
+    )
 
     chosen = np.full(len(rows), NO_CHOICE, np.int32)
     at = 0
@@ -93,8 +94,9 @@ def learning(trials: Trials, experiment: Experiment, progress: Progress = unrepo
         slots = list(group)
         _, _, time, segment, offer, *_ = slots[0]
         decision = learner.choose(id, segment, offer, max(slot[5] for slot in slots) + 1)
+        slate = (decision.slate or [Slot(decision.arm)]) if decision else []
         for _, line, _, _, _, position, arm, reward in slots:
-            if decision and position < len(slate := decision.slate or [decision]):
+            if decision and position < len(slate):
                 chosen[at] = mine = numbers[text(slate[position].arm)]
                 if mine == arm and kept[at]:
                     learner.learn(decision, trials.arms[arm], reward, time, line)
@@ -102,11 +104,6 @@ def learning(trials: Trials, experiment: Experiment, progress: Progress = unrepo
 
     target = single_choices(trials, chosen)
     target.learned_from = learner.lessons
-    if learner.lessons < _FEW_LESSONS:
-        target.doubts.append(
-            f"The policy could learn from only {learner.lessons} rows, so this says little of "
-            "what it earns once it has learned."
-        )
     return target
 
 

@@ -21,9 +21,11 @@ def predict(target: Target) -> tuple[Array, Array]:
     place = rows["segment"].astype(np.int64) << 8 | rows["position"]
     places, contexts = np.unique(place, return_inverse=True)
     keys, cells = np.unique(contexts * arm_count + arms, return_inverse=True)
-    pairs, situations = np.unique(contexts * len(target.choices) + target.picks, return_inverse=True)
+    pairs, situations = np.unique(
+        contexts * len(target.choices) + target.picks, return_inverse=True
+    )
     pair_contexts, pair_picks = np.divmod(pairs, len(target.choices))
-    folds = np.unique(rows["decision"], return_inverse=True)[1] % _FOLDS
+    folds = rows["decision"] % _FOLDS
 
     logged, chosen = np.zeros(len(rows)), np.zeros(len(rows))
     for fold in range(_FOLDS):

@@ -1,6 +1,6 @@
 """What a policy would have done on each row of a log."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -8,9 +8,10 @@ from scipy.sparse import csr_array
 
 from stream_ts.bandit.compiled import Array
 from stream_ts.errors import StreamTsError
-from stream_ts.offline.evaluation.trials import Trials
+from stream_ts.offline.evaluation.trials import Trials, listed
 
 NO_CHOICE = -1
+_OWN_STRATUM_ROWS = 30
 
 
 @dataclass
@@ -21,7 +22,6 @@ class Target:
     choices: list[tuple[int, ...]]
     picks: Array
     learned_from: int | None = None  # How many rows a learning policy saw the reward of.
-    doubts: list[str] = field(default_factory=list)
 
     @cached_property
     def chances(self) -> csr_array:
@@ -29,7 +29,7 @@ class Target:
         sizes = np.array([len(choice) for choice in self.choices])
         arms = [arm for choice in self.choices for arm in choice]
         return csr_array(
-            (np.repeat(1 / sizes, sizes), arms, np.append(0, sizes.cumsum())),
+            (1 / np.repeat(sizes, sizes), arms, np.append(0, sizes.cumsum())),
             shape=(len(sizes), len(self.trials.arms)),
         )
 
@@ -41,6 +41,18 @@ class Target:
         return found
 
     @cached_property
+    def steadied(self) -> Array:
+        """The weights, but growing only with the root of the propensity where that is thin."""
+        thinness = self.trials.rows["propensity"] / self.trials.thin_propensity()
+        found: Array = self.weights * np.sqrt(np.minimum(1, thinness))
+        return found
+
+    @cached_property
+    def strata(self) -> Array:
+        """For each arm, its number plus 1; or 0 if the policy shows it too seldom to tell."""
+        return np.where(self.traffic >= _OWN_STRATUM_ROWS, np.arange(len(self.traffic)) + 1, 0)
+
+    @cached_property
     def traffic(self) -> Array:
         """How many rows the policy would have given each arm."""
         picked = np.bincount(self.picks, self.trials.rows["weight"], len(self.choices))
@@ -48,7 +60,10 @@ class Target:
 
 
 def uniform(trials: Trials) -> Target:
-    return Target(trials, trials.offers, trials.rows["offer"])
+    offers = np.array(
+        [number if offer else NO_CHOICE for number, offer in enumerate(trials.offers)]
+    )
+    return _choosing(trials, trials.offers, offers[trials.rows["offer"]])
 
 
 def one_arm(trials: Trials, name: str) -> Target:
@@ -58,14 +73,18 @@ def one_arm(trials: Trials, name: str) -> Target:
 
 
 def single_choices(trials: Trials, arms: Array) -> Target:
-    """The policy that shows `arms[i]` on row i. Rows where it has nothing to show are left out."""
-    stuck = arms == NO_CHOICE
+    """The policy that shows `arms[i]` on row i."""
+    return _choosing(trials, [(arm,) for arm in range(len(trials.arms))], arms)
+
+
+def _choosing(trials: Trials, choices: list[tuple[int, ...]], picks: Array) -> Target:
+    stuck = picks == NO_CHOICE
     if stuck.all():
         raise StreamTsError("none of the policy's arms was eligible on any row of the log")
     if stuck.any():
         note = f"left out {stuck.sum():,} rows on which the policy had no eligible arm"
         trials = trials.without(stuck, note)
-    return Target(trials, [(arm,) for arm in range(len(trials.arms))], arms[~stuck])
+    return Target(trials, choices, picks[~stuck])
 
 
 def arm_number(trials: Trials, name: str) -> int:
@@ -75,8 +94,3 @@ def arm_number(trials: Trials, name: str) -> int:
             f"its arms are {listed(trials.arms)}"
         )
     return trials.arms.index(name)
-
-
-def listed(names: list[str], most: int = 10) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + more

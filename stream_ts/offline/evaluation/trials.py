@@ -8,12 +8,13 @@ import numpy as np
 
 from stream_ts.bandit.compiled import Array
 from stream_ts.bandit.layout import record
+from stream_ts.errors import StreamTsError
 
 # One arm shown in one position. `arm`, `segment` and `offer` index the lists of `Trials`.
 TRIAL = record(
     line="<i8",
     time="<i8",  # Epoch milliseconds, or -1.
-    decision="<i8",  # The rows of one slate share it.
+    decision="<i8",  # Counts up from 0. The rows of one slate share it, and stand together.
     reward="<f8",
     propensity="<f8",  # NaN if missing or impossible.
     weight="<f8",
@@ -48,6 +49,7 @@ class Trials:
     experiment: str | None = None
     unit: str = "line"
     notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # Why no estimate from it can be relied on.
 
     def without(self, dropped: Array, note: str) -> "Trials":
         return replace(self, rows=self.rows[~dropped], notes=[*self.notes, note])
@@ -57,3 +59,20 @@ class Trials:
         would come up fewer than a hundred times in the whole log."""
         sizes = np.array([len(offer) for offer in self.offers])
         return min(100 / len(self.rows), 0.1 / float(sizes[self.rows["offer"]].mean()))
+
+
+def pick_experiment(file: str, names: list[str], wanted: str | None) -> str:
+    if wanted in names or (wanted is None and len(names) == 1):
+        return wanted or names[0]
+    if not names:
+        raise StreamTsError(
+            f"{file} names no experiment: a log of events needs the experiment's own event, "
+            "and --experiment is of no use on a table that has no experiment column"
+        )
+    found = "several experiments" if wanted is None else f"no experiment {wanted!r}"
+    raise StreamTsError(f"{file} has {found}: choose from {listed(names)} with --experiment")
+
+
+def listed(names: list[str], most: int = 10) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
