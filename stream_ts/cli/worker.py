@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import uvloop
 
-from stream_ts.cli.options import FILE, PORT, kafka_options
+from stream_ts.cli.options import FILE, PORT, kafka_options, until_stopped
 from stream_ts.engine.warmup import warm_up
 from stream_ts.errors import StreamTsError
 from stream_ts.events.config import load_sources
@@ -51,6 +51,16 @@ def command(
     logging.getLogger("stream_ts").setLevel(logging.INFO)
     for module in ("faust_internals", "table"):  # Faust logs under the names of its subclasses.
         logging.getLogger(f"stream_ts.worker.{module}").setLevel(level)
+    with until_stopped() as stop:
+        plan = _plan(connection, partitions, config, accept_lost_input)
+        warm_up()
+        if not stop.asked:  # Numba can swallow the interrupt.
+            uvloop.run(_serve(plan, host, port, forget_source))
+
+
+def _plan(
+    connection: Connection, partitions: int | None, config: Path | None, accept_lost_input: bool
+) -> Plan:
     sources = load_sources(config) if config else {}
     for topic in sources:
         if topic in connection.topics.all:
@@ -58,13 +68,12 @@ def command(
                 f"{topic} is one of this install's own topics: it cannot be a source"
             )
         partition_count(connection, topic)
-    plan = Plan(connection, ensure_topics(connection, partitions), sources, accept_lost_input)
-    warm_up()
+    return Plan(connection, ensure_topics(connection, partitions), sources, accept_lost_input)
 
-    async def main() -> None:
-        stop = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
+
+async def _serve(plan: Plan, host: str, port: int, forget: tuple[str, ...]) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        await run_worker(plan, host, port, forget_source, stop)
-
-    uvloop.run(main())
+    await run_worker(plan, host, port, forget, stop)

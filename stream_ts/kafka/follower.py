@@ -35,13 +35,13 @@ class Follower:
         )
         try:
             await self.consumer.start()
+            self._ends = await self.consumer.end_offsets(self._partitions)
         except KafkaError as error:
             await self.consumer.stop()
             raise StreamTsError(
                 f"cannot reach Kafka at {self._connection.broker}: {error}"
             ) from None
         if self._partitions:
-            self._ends = await self.consumer.end_offsets(self._partitions)
             self.consumer.assign(self._partitions)
         return self
 
@@ -50,19 +50,25 @@ class Follower:
 
     async def latest(self, timeout_s: float) -> Sequence[Any]:
         """The next records, in order, or none after the timeout. Only each key's last is given."""
-        fetched = await self.consumer.getmany(timeout_ms=timeout_s * 1000)
+        return _live(await self._fetch({}, timeout_s))
+
+    async def existing(self) -> Sequence[Any]:
+        """The records that were there when this follower started, and perhaps some more."""
         last: dict[Any, Any] = {}
+        for partition, end in self._ends.items():
+            while end and await self.consumer.position(partition) < end:
+                await self._fetch(last, 0.1)
+        return _live(last)
+
+    async def _fetch(self, last: dict[Any, Any], timeout_s: float) -> dict[Any, Any]:
+        """Bring `last`, which has each key's last record in the order written, up to date."""
+        fetched = await self.consumer.getmany(timeout_ms=timeout_s * 1000)
         for partition, records in fetched.items():
             for record in records:
                 last.pop((partition, record.key), None)
                 last[partition, record.key] = record
-        return [record for record in last.values() if record.value is not None]
+        return last
 
-    async def existing(self) -> Sequence[Any]:
-        """The records that were there when this follower started, and perhaps some more."""
-        records: dict[Any, Any] = {}
-        for partition, end in self._ends.items():
-            while end and await self.consumer.position(partition) < end:
-                for record in await self.latest(0.1):
-                    records[record.topic, record.partition, record.key] = record
-        return sorted(records.values(), key=lambda record: record.offset)
+
+def _live(last: dict[Any, Any]) -> list[Any]:
+    return [record for record in last.values() if record.value is not None]

@@ -5,9 +5,9 @@ import math
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
-from aiokafka import AIOKafkaProducer
+from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaError
 
 from stream_ts.errors import StreamTsError
@@ -16,6 +16,7 @@ from stream_ts.kafka.topics import RECORD_BYTES
 
 _BATCH_BYTES = 512 * 1024
 _REQUEST_TIMEOUT_MS = 15_000
+_SEQUENCES = 2**31
 
 
 @dataclass
@@ -43,6 +44,7 @@ class Publisher:
         self.queues: dict[tuple[str, int], Queue] = {}
         self.backlog_bytes = 0
         self._connection = connection
+        self._flying_bytes = 0
         self._failure: StreamTsError | None = None
         self._moved = asyncio.Event()
 
@@ -128,15 +130,30 @@ class Publisher:
                     count += 1
                 size = _size(queue.values[:count])
                 del queue.keys[:count], queue.values[:count]
-                landed = await (await self._producer.send_batch(batch, topic, partition=partition))
+                landed = await self._deliver(batch, TopicPartition(topic, partition))
                 queue.end, queue.time_ms = landed.offset + count, landed.timestamp
                 queue.delivered += count
                 self.backlog_bytes -= size
                 self._moved.set()
         except Exception as error:
-            self._failure = StreamTsError(f"Kafka refused a write to {topic}: {error!r}")
+            self._failure = self._failure or StreamTsError(
+                f"Kafka refused a write to {topic} ({error!r}): check that this user may write "
+                "to it, and that its max.message.bytes has not been lowered"
+            )
             self._moved.set()
         queue.sender = None
+
+    async def _deliver(self, batch: Any, tp: TopicPartition) -> Any:
+        size = batch.size()
+        # aiokafka would put all batches in one request, and a broker hangs up on one past 100 MB.
+        while self._flying_bytes and self._flying_bytes + size > RECORD_BYTES:
+            await self._next_delivery()
+        self._flying_bytes += size
+        landed = await (await self._producer.send_batch(batch, tp.topic, partition=tp.partition))
+        self._flying_bytes -= size
+        # Kafka's sequence numbers wrap round to 0, and aiokafka's would go negative.
+        self._producer._txn_manager._sequence_numbers[tp] %= _SEQUENCES
+        return landed
 
 
 def _size(values: Iterable[bytes | None]) -> int:

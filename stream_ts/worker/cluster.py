@@ -40,9 +40,8 @@ class Cluster:
         """Waits for as long as Kafka is away."""
         return await self._ask(self._offsets.end_offsets, partitions)
 
-    async def ranges(self, partitions: set[TP]) -> tuple[dict[TP, int], dict[TP, int]]:
-        starts = await self._ask(self._offsets.beginning_offsets, partitions)
-        return starts, await self.ends(partitions)
+    async def starts(self, partitions: Iterable[TP]) -> dict[TP, int]:
+        return await self._ask(self._offsets.beginning_offsets, partitions)
 
     async def _ask(self, question: Any, partitions: Iterable[TP]) -> dict[TP, int]:
         asked = [TopicPartition(*tp) for tp in partitions]

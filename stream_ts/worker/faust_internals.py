@@ -8,6 +8,7 @@ recovery and the agent. Offsets are not its business: the checkpoint says where 
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import suppress
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from faust.types import TP, ConsumerMessage
 
 from stream_ts.engine.routing import Records
 from stream_ts.kafka.connection import Connection
+from stream_ts.worker.cluster import Cluster
 
 # A dead worker's partitions move after this long. Brokers allow no less than 6 s by default.
 SESSION_TIMEOUT_S = 8
@@ -56,7 +58,6 @@ class _Thread(driver.AIOKafkaConsumerThread):
         self._assignor = self.app.assignor
         self._turn = asyncio.Lock()
         self._starts: dict[TP, int] = {}
-        self._wanted: tuple[int, frozenset[TP]] | None = None
         return aiokafka.AIOKafkaConsumer(
             **self.app.connection.aiokafka_options(),
             group_id=self.app.conf.id,
@@ -73,6 +74,14 @@ class _Thread(driver.AIOKafkaConsumerThread):
             max_partition_fetch_bytes=_FETCH_BYTES,
         )
 
+    def topic_partitions(self, topic: str) -> int:
+        """Faust would answer from a snapshot that only the group's leader keeps."""
+        return len(self._ensure_consumer().partitions_for_topic(topic) or ())
+
+    async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        self._starts.clear()  # aiokafka has forgotten every position.
+        await super().on_partitions_assigned(assigned, generation_id)
+
     async def _seek_wait(self, consumer: Any, partitions: Mapping[TP, int]) -> None:
         async with self._turn:
             await super()._seek_wait(consumer, partitions)
@@ -81,11 +90,14 @@ class _Thread(driver.AIOKafkaConsumerThread):
     async def fetch(self, rebalance: int, wanted: frozenset[TP]) -> list[tuple[TP, Fetched]]:
         consumer = self._ensure_consumer()
         async with self._turn:
-            if self._wanted != (rebalance, wanted):
-                self._wanted = rebalance, wanted
-                consumer.pause(*consumer.assignment() - wanted)
-                consumer.resume(*(tp for tp in consumer.assignment() if tp in wanted))
-            fetched = await consumer.getmany(timeout_ms=_POLL_MS)
+            assigned, paused = consumer.assignment(), consumer.paused()
+            consumer.pause(*assigned - wanted - paused)
+            consumer.resume(*(tp for tp in paused if tp in wanted))
+            fetched = {}
+            # aiokafka would wait out a rebalance, which may itself be waiting for a seek.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(2 * _POLL_MS / 1000):
+                    fetched = await consumer.getmany(timeout_ms=_POLL_MS)
             if rebalance != self.app.rebalancing_count:
                 return []
             batches = []
@@ -104,13 +116,15 @@ class _Thread(driver.AIOKafkaConsumerThread):
         keys = [record.key for record in records] if is_changelog else []
         return Fetched(start, Records(offsets, times, values, end), timed, keys)
 
-    async def commit_for_show(self, offsets: Mapping[TP, int]) -> None:
+    async def commit_for_show(self, offsets: Mapping[TP, int]) -> bool:
         try:
             await self._ensure_consumer().commit(
                 {aiokafka.TopicPartition(*tp): offset for tp, offset in offsets.items()}
             )
         except KafkaError as error:
             log.debug("could not commit the group's offsets: %r", error)
+            return False
+        return True
 
 
 class BatchConsumer(driver.Consumer):
@@ -141,6 +155,13 @@ class BatchConsumer(driver.Consumer):
                     generation_id=app.consumer_generation_id,
                 )  # fmt: skip
 
+    async def earliest_offsets(self, *partitions: TP) -> Mapping[TP, int]:
+        """Faust would crash if Kafka were away for long, here and in `highwaters`."""
+        return await self.app.cluster.starts(partitions)
+
+    async def highwaters(self, *partitions: TP) -> Mapping[TP, int]:
+        return await self.app.cluster.ends(partitions)
+
     async def perform_seek(self) -> None:
         """Faust would seek to the group's offsets."""
 
@@ -151,9 +172,9 @@ class BatchConsumer(driver.Consumer):
     async def verify_all_partitions_active(self) -> None:
         """Faust would warn that it has committed nothing."""
 
-    async def commit_for_show(self, offsets: Mapping[TP, int]) -> None:
-        """Set the group's offsets, for tools that show lag. Nothing resumes from them."""
-        await self._thread.call_thread(self._thread.commit_for_show, offsets)
+    async def commit_for_show(self, offsets: Mapping[TP, int]) -> bool:
+        """Try to set the group's offsets, for tools that show lag. Nothing resumes from them."""
+        return bool(await self._thread.call_thread(self._thread.commit_for_show, offsets))
 
 
 class _Transport(driver.Transport):
@@ -169,7 +190,9 @@ class BatchApp(faust.App):
         enable_web = False
         enable_kafka_producer = False
 
-    def __init__(self, connection: Connection, before_fetch: Callable[[], Awaitable[None]]) -> None:
+    def __init__(
+        self, connection: Connection, cluster: Cluster, before_fetch: Callable[[], Awaitable[None]]
+    ) -> None:
         super().__init__(
             connection.name,
             broker="kafka://",
@@ -184,14 +207,22 @@ class BatchApp(faust.App):
             broker_request_timeout=3600,
             loop=asyncio.get_running_loop(),
         )
-        self.connection = connection
+        self.connection, self.cluster = connection, cluster
         self.before_fetch = before_fetch
         self.inputs: frozenset[TP] = frozenset()
         self.recovered = asyncio.Event()
+        self._assigned_in = 0
+
+    async def _on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        await super()._on_partitions_assigned(assigned, generation_id)
+        self._assigned_in = self.rebalancing_count
 
     def on_rebalance_end(self) -> None:
+        """Faust also calls this for a recovery that a later rebalance has overtaken."""
         super().on_rebalance_end()
-        self.recovered.set()
+        overtaken = self.tables.recovery.signal_recovery_start.is_set()  # type: ignore[attr-defined]
+        if self._assigned_in == self.rebalancing_count and not overtaken:
+            self.recovered.set()
 
     def failure(self) -> BaseException | None:
         """Why Faust has crashed, if it has."""

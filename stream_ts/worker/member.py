@@ -9,7 +9,7 @@ from faust.types import TP
 
 from stream_ts.engine.batch import Outputs
 from stream_ts.engine.checkpoint import recover
-from stream_ts.engine.routing import Router
+from stream_ts.engine.routing import Records, Router
 from stream_ts.engine.shard import Shard
 from stream_ts.errors import StreamTsError
 from stream_ts.events.codec import encode
@@ -43,7 +43,7 @@ class Member:
         self.inputs: dict[TP, Input] = {}
         self.serving = False
         self._generation = -1
-        self.app = BatchApp(plan.connection, publisher.room)
+        self.app = BatchApp(plan.connection, cluster, publisher.room)
         self.table = StateTable(self.app, publisher, self._keep)
         self.app.tables.add(self.table)
         self.topic = self.app.topic(
@@ -59,7 +59,7 @@ class Member:
             return
         offsets = fetched.records.offsets
         if not offsets or offsets[0] != fetched.start:
-            await self._check_range([reader])
+            await self.check_range([reader])
             if not self.serving or self.inputs.get(tp) is not reader:
                 return
         records = reader.accept(fetched)
@@ -111,29 +111,32 @@ class Member:
             tp for tp in self.app.consumer.assignment() if tp.topic != self.topics.changelog
         ]
         events = [TP(self.topics.events, number) for number in range(self.plan.partitions)]
-        starts, ends = await self.cluster.ranges({*assigned, *events})
+        models = [TP(self.topics.models, number) for number in range(self.plan.partitions)]
+        starts, ends = await self.cluster.starts(assigned), await self.cluster.ends(events + models)
         for tp in assigned:
             if rebalance != self.app.rebalancing_count:
                 return
             if tp not in self.inputs:
-                self.inputs[tp] = self._open(tp, starts[tp], [ends[one] for one in events])
+                self.inputs[tp] = self._open(tp, starts[tp], ends)
                 await asyncio.sleep(0)
-        await self._check_range(list(self.inputs.values()))
+        await self.check_range(list(self.inputs.values()))
         if rebalance == self.app.rebalancing_count:
             await self.app.consumer.seek_wait({tp: one.position for tp, one in self.inputs.items()})
         if rebalance == self.app.rebalancing_count:
             self.serving, self.app.inputs = True, frozenset(self.inputs)
             log.info("ready, with partitions %s of %s", sorted(self.owned), self.topics.events)
 
-    def _open(self, tp: TP, earliest: int, ends: list[int]) -> Input:
+    def _open(self, tp: TP, earliest: int, topic_ends: dict[TP, int]) -> Input:
         last = self.cluster.progress.get(tp)
+        ends = [topic_ends[TP(self.topics.events, home)] for home in range(self.plan.partitions)]
         if tp.topic == self.topics.events:
             shard, stored = Shard(*tp, self.plan.partitions), self.table.take(tp.partition)
             if not recover(shard, stored) and last and last.position:
                 log.warning(
                     "partition %d has no checkpoint: counting it from the start", tp.partition
                 )
-            self.owned[tp.partition] = Owned(shard, stored)
+            models_end = topic_ends[TP(self.topics.models, tp.partition)]
+            self.owned[tp.partition] = Owned(shard, stored, models_end)
             router, position = shard.router, shard.position
         else:
             router = Router(*tp, self.plan.partitions)
@@ -144,11 +147,12 @@ class Member:
             ends = [0] * len(ends)
         return Input(router, position, ends, last)
 
-    async def _check_range(self, readers: list[Input]) -> None:
+    async def check_range(self, readers: list[Input]) -> None:
         """Stop if an input no longer has the record that is to be read next."""
-        starts, ends = await self.cluster.ranges({reader.tp for reader in readers})
+        positions = {reader.tp: reader.position for reader in readers}
+        starts, ends = await self.cluster.starts(positions), await self.cluster.ends(positions)
         for reader in readers:
-            tp, position = reader.tp, reader.position
+            tp, position = reader.tp, positions[reader.tp]
             where = f"topic {tp.topic} partition {tp.partition}"
             if position > ends[tp]:
                 raise StreamTsError(
@@ -156,7 +160,7 @@ class Member:
                     "was made anew or has lost records: start a new install with another --name, "
                     "or for a source, use a topic with another name"
                 )
-            if position < starts[tp]:
+            if reader.position < starts[tp]:
                 lost = f"{where} lost offsets {position} to {starts[tp] - 1} before they were read"
                 if not self.plan.accept_lost_input:
                     raise StreamTsError(
@@ -165,3 +169,5 @@ class Member:
                     )
                 log.warning("%s: going on without them", lost)
                 reader.position = starts[tp]
+                if tp.topic == self.topics.events and (owned := self.owned.get(tp.partition)):
+                    owned.shard.take(Records((), (), (), reader.position))

@@ -26,14 +26,16 @@ class Saving:
 class Owned:
     """`models` and `partition` are as of the last checkpoint, so they never step back."""
 
-    def __init__(self, shard: Shard, stored_keys: Iterable[str]) -> None:
+    def __init__(self, shard: Shard, stored_keys: Iterable[str], models_end: int) -> None:
         self.shard = shard
         self.number = shard.router.partition
         self.watermark = Watermark(self.number)
         self.models = {model.name: model for model in shard.engine.changed_models(everything=True)}
         self.partition = self._partition()
-        # Where this partition of the models topic ends, if what is there is this worker's.
-        self.models_end: int | None = None
+        # Where this partition of the models topic ends if no one else writes to it.
+        self.models_end = models_end
+        # Whether the last word there on any model may be another worker's.
+        self.must_publish_all = True
         self._writer = Writer(shard, secrets.token_hex(8), stored_keys)
         self._saved: tuple[int, ...] | None = self._fingerprint()
 
@@ -55,7 +57,8 @@ class Owned:
         """Note that the checkpoint is in Kafka. Returns the models to publish."""
         self.models = self.models | {model.name: model for model in saving.models}
         self.partition = saving.partition
-        return list(self.models.values()) if self.models_end is None else saving.models
+        everything, self.must_publish_all = self.must_publish_all, False
+        return list(self.models.values()) if everything else saving.models
 
     def _fingerprint(self) -> tuple[int, ...]:
         engine = self.shard.engine

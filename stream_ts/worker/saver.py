@@ -55,7 +55,9 @@ class Saver:
         saving: dict[Owned, Saving] = {}
         spent = 0.0
         for owned in list(member.owned.values()):
-            if owned.is_unsaved() or owned.models_end is None:
+            if not member.owned:  # The agent has failed since the last shard.
+                return
+            if owned.is_unsaved() or owned.must_publish_all:
                 started = time.monotonic()
                 saving[owned] = owned.begin_save()
                 spent += time.monotonic() - started
@@ -73,13 +75,11 @@ class Saver:
         for owned, one in saving.items():
             records = encode_models(owned.end_save(one), one.partition)
             publisher.put(member.topics.models, owned.number, records, list(records.values()))
-            if owned.models_end is not None:
-                owned.models_end += len(records)
+            owned.models_end += len(records)
         await member.table.write({p: one.tombstones for p, one in checkpoints.items()})  # 4.
-        for owned in saving:
-            if owned.models_end is None:
-                owned.models_end = publisher.queues[member.topics.models, owned.number].end
-        self._commit(progress)
+        offsets = {TP(one.topic, one.partition): one.position for one in progress}
+        if offsets != self._committed and (self._committing is None or self._committing.done()):
+            self._committing = asyncio.create_task(self._commit(offsets))
 
     def _put_progress(self, progress: list[Progress]) -> None:
         publisher, topics = self._member.publisher, self._member.topics
@@ -93,12 +93,9 @@ class Saver:
         keys = [progress_key(TP(one.topic, one.partition)) for one in progress]
         publisher.put(topics.progress, 0, keys, list(map(msgspec.json.encode, progress)))
 
-    def _commit(self, progress: list[Progress]) -> None:
-        offsets = {TP(one.topic, one.partition): one.position for one in progress}
-        if offsets != self._committed and (self._committing is None or self._committing.done()):
+    async def _commit(self, offsets: dict[TP, int]) -> None:
+        if not offsets or await self._member.app.consumer.commit_for_show(offsets):
             self._committed = offsets
-            commit = self._member.app.consumer.commit_for_show(offsets)
-            self._committing = asyncio.create_task(commit)
 
     async def _look_around(self) -> None:
         """Learn how far the inputs reach, and whether another worker has written here."""
@@ -109,15 +106,20 @@ class Saver:
         written = [
             TP(topic, p) for topic in (topics.changelog, topics.models) for p in member.owned
         ]
-        ends = await member.cluster.ends([*member.inputs, *written])
+        positions = {tp: reader.position for tp, reader in member.inputs.items()}
+        ends = await member.cluster.ends([*positions, *written])
         for tp, reader in member.inputs.items():
             reader.saw_end(ends[tp], broker_time)
         for number, owned in member.owned.items():
-            if ends[TP(topics.models, number)] != owned.models_end:
-                owned.models_end = None
+            if (end := ends[TP(topics.models, number)]) != owned.models_end:
+                owned.models_end, owned.must_publish_all = end, True
             if (end := ends[TP(topics.changelog, number)]) != member.table.ends[number]:
                 member.table.ends[number] = end
                 owned.save_afresh()
+        # An input that has been made anew brings no batch in which to notice it.
+        await member.check_range(
+            [one for tp, one in member.inputs.items() if ends[tp] < positions[tp]]
+        )
 
     def _close_windows(self) -> None:
         member = self._member

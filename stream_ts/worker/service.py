@@ -5,7 +5,7 @@ import gc
 import logging
 import time
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from faust.types import StreamT
@@ -110,21 +110,29 @@ async def run_worker(
     plan: Plan, host: str, port: int, forget: Collection[str], stop: asyncio.Event
 ) -> None:
     """Serve until `stop` is set. `forget` names source topics that are no longer to be read."""
-    connection = plan.connection
-    async with (
-        Publisher(connection) as publisher,
-        Follower(connection, {connection.topics.progress: 1}) as progress,
-        Follower(connection, {}) as offsets,
-    ):
-        cluster = Cluster(progress, offsets)
-        await cluster.catch_up()
-        await _check_sources(plan, forget, cluster, publisher)
-        worker = Worker(Member(plan, publisher, cluster))
-        async with web.serve(host, port, worker.metrics.registry, worker.health, worker.readiness):
+    async with AsyncExitStack() as stack:
+        starting = asyncio.create_task(_start(stack, plan, forget))
+        stopping = asyncio.create_task(stop.wait())
+        await asyncio.wait([starting, stopping], return_when=asyncio.FIRST_COMPLETED)
+        stopping.cancel()
+        if starting.cancel():
+            return
+        worker = starting.result()
+        async with web.serve(host, port, worker.metrics.render, worker.health, worker.readiness):
             # A batch makes thousands of short-lived objects, none of them in a cycle.
             gc.freeze()
             gc.set_threshold(100_000)
             await worker.run(stop)
+
+
+async def _start(stack: AsyncExitStack, plan: Plan, forget: Collection[str]) -> Worker:
+    connection, enter = plan.connection, stack.enter_async_context
+    publisher = await enter(Publisher(connection))
+    progress = await enter(Follower(connection, {connection.topics.progress: 1}))
+    cluster = Cluster(progress, await enter(Follower(connection, {})))
+    await cluster.catch_up()
+    await _check_sources(plan, forget, cluster, publisher)
+    return Worker(Member(plan, publisher, cluster))
 
 
 async def _check_sources(

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from stream_ts.errors import StreamTsError
 
@@ -15,10 +15,10 @@ Probe = Callable[[], str | None]
 
 @asynccontextmanager
 async def serve(
-    host: str, port: int, registry: CollectorRegistry, health: Probe, readiness: Probe
+    host: str, port: int, render: Callable[[], bytes], health: Probe, readiness: Probe
 ) -> AsyncIterator[None]:
     async def metrics(_: web.Request) -> web.Response:
-        body = await asyncio.to_thread(generate_latest, registry)
+        body = await asyncio.to_thread(render)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def probe(request: web.Request) -> web.Response:
