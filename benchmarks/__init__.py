@@ -1,0 +1,1 @@
+"""Speed, learning and fault benchmarks. Run them with `python -m benchmarks`."""

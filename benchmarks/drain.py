@@ -1,0 +1,127 @@
+"""Times a system as it drains a loaded topic, then checks what it wrote."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from benchmarks.lab import PATIENCE_S, Lab, require
+from benchmarks.systems import COPY, PRODUCT, Program, running
+from benchmarks.tables import number
+from benchmarks.workloads import Event, place_of
+from stream_ts.cli.options import note
+from stream_ts.events.messages import Decision
+
+WARM_UP = 0.3
+METHOD = (
+    "Rates come from the output topic's end offsets, and leave out start-up and the first "
+    f"{WARM_UP:.0%} of outputs. CPU and memory are those of the system's own processes."
+)
+_POLL_S = 0.05
+_NO_REQUEST = -1
+
+
+class Sample(NamedTuple):
+    time_s: float
+    outputs: int
+    cpu_s: float
+    resident: int
+
+
+@dataclass(frozen=True)
+class Speed:
+    per_second: float
+    per_cpu_second: float
+    peak_bytes: float
+
+
+def speed_of(samples: Sequence[Sample], events_per_output: float, warm_up: float) -> Speed:
+    """The speed from the last sample within the warm-up until the outputs were all there."""
+    last = next(each for each in samples if each.outputs == samples[-1].outputs)
+    warm = [each for each in samples if each.outputs <= warm_up * last.outputs]
+    first = next(each for each in samples if not warm or each.outputs == warm[-1].outputs)
+    require(last.cpu_s > first.cpu_s, "the run was too short to time: raise --scale")
+    events = (last.outputs - first.outputs) * events_per_output
+    peak = max(each.resident for each in samples)
+    return Speed(events / (last.time_s - first.time_s), events / (last.cpu_s - first.cpu_s), peak)
+
+
+class Backlog:
+    """Loads `events` of the lab's workload, for any number of systems to drain in turn."""
+
+    def __init__(self, lab: Lab, events: int) -> None:
+        self.lab, self.events = lab, events
+        self._numbers = {name: index for index, name in enumerate(lab.workload.names)}
+        # For each place in the stream, the experiment that it asks for a decision.
+        self._asked = np.full(events, _NO_REQUEST, np.int32)
+        lab.send(lab.chunks(self._noting_requests()))
+        self.requests = int((self._asked != _NO_REQUEST).sum())
+
+    def drain(self, name: str, seconds: float, check_records: bool = True) -> Speed:
+        """Run a system until it has finished, or has been writing for `seconds`."""
+        lab, routed = self.lab, self.lab.workload.arrival != "keyed"
+        expected = lab.written(lab.topics.events) if name == COPY else self.requests
+        with running(lab, name) as (program, output):
+            samples = self._watch(program, output, expected, seconds)
+            finished = samples[-1].outputs >= expected
+            if name == PRODUCT:
+                lab.settle(self.events if finished else 0)
+            elif finished:
+                time.sleep(1)  # Transaction markers take offsets too, so a few outputs may be due.
+        if check_records and name != COPY:
+            self._check(output, finished)
+        # Routing is done before most of the outputs, so none of that run can be left out.
+        speed = speed_of(samples, self.events / expected, 0 if routed else WARM_UP)
+        note(f"{name}, {lab.workload.title}: {number(speed.per_second)} events a second")
+        return speed
+
+    def _noting_requests(self) -> Iterator[Event]:
+        for place, event in enumerate(self.lab.workload.traffic(self.events)):
+            if event["type"] == "request":
+                self._asked[place] = self._numbers[event["experiment"]]
+            yield event
+
+    def _watch(self, program: Program, output: str, expected: int, seconds: float) -> list[Sample]:
+        lab, loaded = self.lab, self.lab.written(self.lab.topics.events)
+
+        def sample() -> Sample:
+            outputs = lab.written(output)
+            return Sample(time.monotonic(), outputs, *program.usage())
+
+        def begun() -> bool:
+            return lab.written(output) > 0 or lab.written(lab.topics.events) > loaded
+
+        program.wait_until(begun, PATIENCE_S)
+        samples = [sample()]
+        while samples[-1].outputs < expected and samples[-1].time_s < samples[0].time_s + seconds:
+            time.sleep(_POLL_S)
+            samples.append(sample())
+        return samples
+
+    def _check(self, output: str, finished: bool) -> None:
+        """Each request has one sound decision: if stopped early, up to its experiment's last."""
+        workload, asked = self.lab.workload, self._asked
+        arms, decode = set(workload.arm_names), msgspec.json.Decoder(Decision).decode
+        places: list[int] = []
+        experiments: list[int] = []
+        for values in self.lab.read(output):
+            decisions = list(map(decode, values))
+            require(
+                all(d.arm in arms and len(d.slate or ()) == workload.slate for d in decisions),
+                f"{output} has a decision with an unknown arm, or a slate of the wrong length",
+            )
+            places += [place_of(str(each.id)) for each in decisions]
+            experiments += [self._numbers[str(each.experiment)] for each in decisions]
+        require(places, f"{output} has no decisions")
+        require((asked[places] == experiments).all(), f"{output} answers what was not asked")
+        answers, due = np.bincount(places, minlength=self.events), asked != _NO_REQUEST
+        if not finished:
+            last = np.full(workload.experiments, -1)
+            if workload.arrival == "keyed":  # Otherwise they are answered out of order.
+                np.maximum.at(last, experiments, places)
+            due &= np.arange(self.events) <= last[asked]
+        require(answers.max() == 1, f"{output} answers a request twice")
+        require(answers[due].all(), f"{output} lacks {(answers[due] == 0).sum()} decisions")

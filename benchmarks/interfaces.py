@@ -1,0 +1,180 @@
+"""Each workload through `Engine`, `Client`, HTTP and `replay`, beside river in the same run."""
+
+import gc
+import subprocess
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import median
+
+from benchmarks import replays, web
+from benchmarks.environments import PEERS, python_with
+from benchmarks.lab import Lab, check_ledger
+from benchmarks.plan import Plan
+from benchmarks.systems import services
+from benchmarks.tables import MB, at_least, at_most, medians, number, table
+from benchmarks.workloads import PLAIN, WORKLOADS, Workload, call_of
+from stream_ts import Client, Engine
+from stream_ts.cli.options import note
+from stream_ts.engine.warmup import warm_up
+from stream_ts.local.broker import LocalKafka
+
+_WORKLOADS = {name: each for name, each in WORKLOADS.items() if each.arrival == "keyed"}
+NAMES = [*_WORKLOADS, "export", "growth"]
+_CLIENT_TARGET, _REPLAY_TARGET = 2, 5
+_SMALL, _LARGE_CALL = 1_000, 10_000
+_LOG_SIZES = (1_000_000, 10_000_000)
+_GROWTH_TARGET = 1.25
+
+
+@dataclass(frozen=True)
+class Rates:
+    river: float
+    engine_small: float
+    engine_large: float
+    client: float
+    http: float
+    http_cpu: float
+    replay_small_s: float
+    replay_large: float
+
+
+def run(kafka: LocalKafka, plan: Plan) -> Iterator[str]:
+    warm_up()
+    if names := plan.chosen(_WORKLOADS):
+        yield _workloads(kafka, plan, names)
+    if plan.chosen(["export", "growth"]):
+        yield _long_logs(kafka, plan)
+
+
+def _workloads(kafka: LocalKafka, plan: Plan, names: list[str]) -> str:
+    runs = [[_rates(kafka, plan, _WORKLOADS[name]) for name in names] for _ in plan.rounds()]
+    rows = []
+    for name, rates in zip(names, map(medians, zip(*runs, strict=True)), strict=True):
+        ratio = rates.client / rates.river
+        figures = rates.river, rates.engine_small, rates.engine_large, rates.client
+        rows.append(
+            [
+                name,
+                *map(number, figures),
+                f"{number(ratio, 'x')}, {at_least(ratio, _CLIENT_TARGET, 'x')}",
+                number(rates.http),
+                number(rates.http_cpu),
+                number(rates.replay_small_s, " s"),
+                number(rates.replay_large),
+            ]
+        )
+    return table(
+        "Workloads through each interface",
+        [
+            "Name",
+            "river",
+            "Engine, 1 a call",
+            f"Engine, {_LARGE_CALL:,} a call",
+            "Client",
+            "Client to river",
+            "HTTP",
+            "HTTP a CPU-s",
+            f"replay, {_SMALL:,} events",
+            "replay",
+        ],
+        rows,
+        "Events a second. river's are choices with their updates, among as many arms as a request "
+        "may get. Client's are decisions, and its time includes the rewards, logging and the final "
+        f"flush. HTTP has {web.CONNECTIONS} connections, and the CPU is the server's. A worker "
+        "runs beside both, and for slates they get no rewards. replay's rate leaves out the time "
+        "of the small log.",
+    )
+
+
+def _rates(kafka: LocalKafka, plan: Plan, workload: Workload) -> Rates:
+    events = plan.events(workload.size // 4)
+    river = _river(workload.eligible or workload.arms)
+    engine = _engine(workload, events // 20, 1), _engine(workload, events, _LARGE_CALL)
+    with Lab(kafka, workload) as lab, services(lab, serve=True) as (_, server):
+        client = _client(lab, events)
+        lab.settle(events)
+        traffic = workload.calls(10**8, start=events)
+        sent = web.closed_loop(server.port, traffic, 0.3)
+        (cpu_s, _), start = server.usage(), time.monotonic()
+        timed = web.closed_loop(server.port, traffic, plan.seconds(1.5))
+        http = timed / (time.monotonic() - start), timed / (server.usage()[0] - cpu_s)
+        lab.settle(events + sent + timed)
+    small = replays.of_workload(kafka.data, workload, _SMALL)
+    large = replays.of_workload(kafka.data, workload, plan.events(workload.size // 2))
+    rates = Rates(river, *engine, client, *http, small.seconds, large.rate_beyond(small))
+    note(f"{workload.title}: {rates}")
+    return rates
+
+
+def _river(arms: int) -> float:
+    argv = [python_with("river"), PEERS / "river_job.py", str(arms), "0.5"]
+    return float(subprocess.check_output(list(map(str, argv))))
+
+
+def _engine(workload: Workload, count: int, per_call: int) -> float:
+    engine, events = Engine(), list(workload.traffic(count))
+    engine.process(workload.setup())
+    gc.freeze()  # Otherwise the collector's walks over the prepared events would be timed.
+    start = time.perf_counter()
+    for first in range(0, count, per_call):
+        engine.process(events[first : first + per_call])
+    seconds = time.perf_counter() - start
+    check_ledger(engine.ledger(), at_least=count)
+    return count / seconds
+
+
+def _client(lab: Lab, count: int) -> float:
+    events = list(lab.workload.calls(count))
+    with Client(lab.kafka.address, lab.name, lab.connection.security) as client:
+        calls = [(event["experiment"], *call_of(event)) for event in events]
+        methods = {"decide": client.decide, "reward": client.reward}
+        gc.freeze()
+        start = time.perf_counter()
+        for experiment, verb, fields in calls:
+            methods[verb](experiment, **fields)
+        client.flush()
+        seconds = time.perf_counter() - start
+    return sum(event["type"] == "request" for event in events) / seconds
+
+
+def _long_logs(kafka: LocalKafka, plan: Plan) -> str:
+    river = median(_river(PLAIN.arms) for _ in range(3))
+    small = medians([replays.of_workload(kafka.data, PLAIN, _SMALL) for _ in range(3)])
+    sizes = [plan.events(size) for size in _LOG_SIZES]
+    rows = []
+
+    def row(title: str, log: replays.Replayed, target: str) -> None:
+        rate = log.rate_beyond(small)
+        figures = number(log.seconds, " s"), number(rate), number(rate / river, "x")
+        rows.append(
+            [title, f"{log.events:,.0f}", *figures, number(log.peak_bytes / MB, " MB"), target]
+        )
+
+    if plan.chosen(["export"]):
+        log = medians([replays.of_export(kafka, sizes[0]) for _ in plan.rounds()])
+        row("exported", log, at_least(log.rate_beyond(small) / river, _REPLAY_TARGET, "x"))
+    if plan.chosen(["growth"]):
+        first, last = (
+            medians([replays.of_workload(kafka.data, PLAIN, size) for _ in plan.rounds()])
+            for size in sizes
+        )
+        growths = {
+            "time an event": first.rate_beyond(small) / last.rate_beyond(small),
+            "memory": last.peak_bytes / first.peak_bytes,
+        }
+        verdicts = (
+            f"{what} {number(ratio, 'x')}, {at_most(ratio, _GROWTH_TARGET, 'x')}"
+            for what, ratio in growths.items()
+        )
+        row("generated", first, "")
+        row("generated", last, "; ".join(verdicts))
+    return table(
+        "Replay of long logs",
+        ["Log", "Events", "Time", "Events/s", "To river", "Peak memory", "Target"],
+        rows,
+        f"The plain job. river chose and updated {number(river)} times a second. Rates leave out "
+        f"{number(small.seconds, ' s')} of start-up. Each log also has a line for each "
+        "decision, not counted as an event. Generated logs are in the form of an export, and span "
+        f"a second for every {replays.LOG_RATE:,} events, so their windows close.",
+    )

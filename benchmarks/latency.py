@@ -1,0 +1,112 @@
+"""How long one request, click or command takes, and what waiting costs."""
+
+import gc
+import subprocess
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from random import Random
+from statistics import median
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from benchmarks import web
+from benchmarks.lab import PATIENCE_S, Lab, require
+from benchmarks.plan import Plan
+from benchmarks.probe import TICK_S, Probe
+from benchmarks.systems import services
+from benchmarks.tables import Figure, figures_table
+from benchmarks.workloads import PLAIN
+from stream_ts import Client
+from stream_ts.local.broker import LocalKafka
+from stream_ts.local.services import STREAM_TS
+
+_KAFKA_RATE, _HTTP_RATE = 10_000, 1_000
+_WARM_UP_S = 8
+
+
+def _kafka(kafka: LocalKafka, plan: Plan) -> list[Figure]:
+    warm_up_s, seconds = plan.seconds(_WARM_UP_S), plan.seconds(20)
+    events = list(PLAIN.traffic(round(_KAFKA_RATE * (warm_up_s + seconds))))
+    gc.freeze()
+    with Lab(kafka, PLAIN) as lab, services(lab), Probe(lab, lab.topics.decisions, 1) as probe:
+        waits = probe.open_loop(events, _KAFKA_RATE)
+        lab.settle(len(events))
+    timed = waits[round(len(waits) * warm_up_s / (warm_up_s + seconds)) :]
+    return _spread(f"Request to decision, {_KAFKA_RATE:,} events a second", timed, p99_ms=25)
+
+
+def _http(kafka: LocalKafka, plan: Plan) -> list[Figure]:
+    warm_up, count = (round(_HTTP_RATE * plan.seconds(each)) for each in (_WARM_UP_S, 10))
+    events = list(replace(PLAIN, period=0).traffic(warm_up + count))
+    gc.freeze()
+    with Lab(kafka, PLAIN) as lab, services(lab, serve=True) as (_, server):
+        waits = web.open_loop(server.port, events, _HTTP_RATE)
+        lab.settle(len(events))
+    return _spread(f"HTTP decide, {_HTTP_RATE:,} a second", waits[warm_up:], p99_ms=10)
+
+
+def _click(kafka: LocalKafka, plan: Plan) -> list[Figure]:
+    name, waits, rng = PLAIN.names[0], [], Random(0)
+    with (
+        Lab(kafka, PLAIN) as lab,
+        services(lab),
+        Client(kafka.address, lab.name, lab.connection.security) as client,
+    ):
+        for wins in range(1, round(plan.seconds(12)) + 1):
+            decision = client.decide(name)
+            time.sleep(rng.random() / 2)  # So that clicks fall anywhere between checkpoints.
+            start = time.monotonic()
+            client.reward(name, decision.id)
+            while client.model(name).counts()["wins"].sum() < wins:
+                require(time.monotonic() < start + PATIENCE_S, "a click never reached the model")
+                time.sleep(0.005)
+            waits.append(time.monotonic() - start)
+    return [
+        Figure("Click to a client's model: median", median(waits), " s"),
+        Figure("Click to a client's model: longest", max(waits), " s", 1),
+    ]
+
+
+def _idle(kafka: LocalKafka, plan: Plan) -> list[Figure]:
+    with Lab(kafka, PLAIN) as lab, services(lab) as (worker,):
+        events = plan.events(100_000)
+        lab.send(lab.chunks(PLAIN.traffic(events)))
+        lab.settle(events)
+        (before_s, _), seconds = worker.usage(), plan.seconds(10)
+        time.sleep(seconds)
+        share = (worker.usage()[0] - before_s) / seconds
+    return [Figure("An idle worker with open decisions: share of a core", 100 * share, "%", 2)]
+
+
+def _help(_: LocalKafka, __: Plan) -> list[Figure]:
+    def once() -> float:
+        start = time.monotonic()
+        subprocess.check_output([*STREAM_TS, "--help"])
+        return time.monotonic() - start
+
+    return [Figure("`stream-ts --help`", median(once() for _ in range(5)), " s", 0.3)]
+
+
+def _spread(what: str, waits_s: ArrayLike, p99_ms: float) -> list[Figure]:
+    p50, p99, longest = 1000 * np.percentile(np.asarray(waits_s), [50, 99, 100])
+    return [
+        Figure(f"{what}: p50", p50, " ms"),
+        Figure(f"{what}: p99", p99, " ms", p99_ms),
+        Figure(f"{what}: longest", longest, " ms"),
+    ]
+
+
+_MEASURES = {"kafka": _kafka, "http": _http, "click": _click, "idle": _idle, "help": _help}
+NAMES = list(_MEASURES)
+
+
+def run(kafka: LocalKafka, plan: Plan) -> Iterator[str]:
+    yield figures_table(
+        "Latency",
+        [[_MEASURES[name](kafka, plan) for _ in plan.rounds()] for name in plan.chosen(NAMES)],
+        "Loads are open loops: a wait counts from when its request was due, however late it was "
+        f"sent. Kafka's load goes out every {TICK_S * 1000:g} ms. Checkpoints are included, and "
+        f"the first {plan.seconds(_WARM_UP_S):g} s are not.",
+    )
