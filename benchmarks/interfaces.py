@@ -41,6 +41,7 @@ class Rates:
 
 def run(kafka: LocalKafka, plan: Plan) -> Iterator[str]:
     warm_up()
+    replays.of_workload(kafka.data, PLAIN, _SMALL)  # Its first run may compile.
     if names := plan.chosen(_WORKLOADS):
         yield _workloads(kafka, plan, names)
     if plan.chosen(["export", "growth"]):

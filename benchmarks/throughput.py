@@ -53,7 +53,7 @@ def run(kafka: LocalKafka, plan: Plan) -> Iterator[str]:
             "Target",
         ],
         rows,
-        f"Medians of {len(plan.rounds(3))} interleaved runs over {backlog.events:,} events: "
+        f"Medians of interleaved runs ({len(plan.rounds(3))}) over {backlog.events:,} events: "
         f"{PLAIN.title} on {PARTITIONS} partitions, 10% rewards. {METHOD} Slow systems are "
         "stopped early. Only stream_ts joins rewards, removes repeats and logs propensities.",
     )
