@@ -10,6 +10,7 @@ REWARD_VALUE = 1e15
 EXPERIMENTS = 50_000
 WINDOW_LENGTHS = 10_000
 HELD_BYTES = 256 * 1024 * 1024
+METRIC_SERIES = 200_000
 
 # For each experiment. Removed arms count, because they keep their counts.
 ARMS = 10_000
