@@ -1,6 +1,7 @@
 """Workers and HTTP servers as child processes."""
 
 import http.client
+import math
 import os
 import sys
 from collections.abc import Iterator
@@ -76,10 +77,11 @@ def local_install(
             if sources:
                 ensure_source_topics(connection, sources)
         with step("Starting the worker and the HTTP server (a first start also compiles)"):
+            # No deadline: compiling and recovering take as long as the machine needs.
             worker = start("worker", worker_port, *([f"--config={config}"] if config else []))
-            worker.wait_until(partial(answers, worker_port), READY_S)
+            worker.wait_until(partial(answers, worker_port), math.inf)
             server = start("serve", port)
-            server.wait_until(partial(answers, port), READY_S)
+            server.wait_until(partial(answers, port), math.inf)
         addresses = (
             f"  Status page and API  http://{HOST}:{port}/\n"
             f"  Metrics              http://{HOST}:{worker_port}/metrics\n"
