@@ -1,0 +1,201 @@
+import asyncio
+import subprocess
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from stream_ts import Client
+from stream_ts.errors import Refused, StreamTsError
+from stream_ts.serving.outbox import Undelivered
+from tests.support import environment, produce, wait_for
+
+
+def test_every_decision_and_reward_of_many_threads_is_counted_once(site):
+    name = site.create()
+
+    def visit(_):
+        decisions = [client.decide(name) for _ in range(5000)]
+        for decision in decisions[::10]:
+            client.reward(name, decision.id)
+        return decisions
+
+    with site.client() as client, ThreadPoolExecutor(4) as pool:
+        made = [decision for some in pool.map(visit, range(4)) for decision in some]
+    arms = site.wait_for_totals(name, selections=20_000, wins=2000)
+    assert Counter(d.arm for d in made) == Counter({n: a["selections"] for n, a in arms.items()})
+
+
+def test_clicks_reach_the_model_that_the_client_chooses_from(site):
+    name = site.create(trial="reward")
+    with site.client() as client:
+        for _ in range(50):
+            for arm in "abc":
+                client.reward(name, value=arm == "b", arm=arm)
+        wait_for(lambda: client.decide(name).propensity > 0.99)
+        assert client.decide(name).arm == "b"
+        assert client.model_age(name) < 60
+
+
+def test_the_log_has_what_evaluation_needs(site):
+    name = site.create(holdout={"arm": "a", "share": 0.5})
+    with site.client() as client:
+        slate = client.decide(name, 7, np.array(["b", "c", "gone"]), segment=3, count=2)
+        held = sum(client.decide(name).holdout for _ in range(400))
+    assert {slot.arm for slot in slate.slate} == {"b", "c"}
+    first, *rest = site.logged(name)
+    assert first == {
+        "type": "decision",
+        "experiment": name,
+        "id": "7",
+        "arm": slate.arm,
+        "propensity": slate.propensity,
+        "slate": [{"arm": slot.arm, "propensity": slot.propensity} for slot in slate.slate],
+        "segment": "3",
+        "eligible": ["b", "c", "gone"],
+    }
+    assert 100 < held == sum("holdout" in event for event in rest) < 300
+
+
+def test_only_shown_decisions_are_tries_under_trial_impression(site):
+    name = site.create(trial="impression", window="1s")
+    with site.client() as client:
+        client.decide(name)
+        client.impression(name, client.decide(name).id)
+    site.wait_for_totals(name, selections=2, losses=1, pending=0)
+
+
+def test_a_reward_may_carry_its_decisions_id_under_trial_reward(site):
+    name = site.create(trial="reward")
+    with site.client() as client:
+        decision = client.decide(name)
+        with pytest.raises(Refused, match="must name its arm"):
+            client.reward(name, decision.id)
+        for _ in range(2):
+            client.reward(name, decision.id, arm=decision.arm)
+        client.reward(name, value=0, arm="a")
+    site.wait_for_totals(name, selections=1, wins=1, losses=1)
+
+
+def test_a_repeated_id_keeps_its_arm_though_the_model_has_moved(site):
+    name = site.create(arms=["a"])
+    with site.client(remembered_ids=2) as client:
+        assert client.decide(name, "forgotten").arm == client.decide(name, 1).arm == "a"
+        site.create(name, arms=["b"])
+        wait_for(lambda: "b" in client.model(name).arms)
+        assert client.decide(name, 2).arm == "b"
+        assert client.decide(name, "1").arm == "a"
+        assert client.decide(name, "forgotten").arm == "b"
+    assert [event["id"] for event in site.logged(name)] == ["forgotten", "1", "2", "forgotten"]
+
+
+def test_an_id_is_a_new_trial_once_its_window_has_closed(site):
+    name = site.create(window="300ms")
+    with site.client() as client:
+        first = client.decide(name, "again")
+        wait_for(lambda: client.decide(name, "again") is not first)
+    site.wait_for_totals(name, selections=2)
+
+
+def test_bad_arguments_are_refused_in_the_caller_and_log_nothing(site):
+    name = site.create()
+    with site.client() as client:
+        for call, cause in [
+            (lambda: client.decide("nope"), "no experiment 'nope'"),
+            (lambda: client.decide([name]), r"\$\.experiment"),
+            (lambda: client.decide(name, id=""), r"\$\.id"),
+            (lambda: client.decide(name, id="\ud800"), "surrogate"),
+            (lambda: client.decide(name, eligible="a"), r"\$\.eligible"),
+            (lambda: client.decide(name, eligible=[]), "no arm to choose"),
+            (lambda: client.decide(name, eligible=["a"] * 200_000), "the limit is"),
+            (lambda: client.decide(name, count=0), r"\$\.count"),
+            (lambda: client.decide(name, segment=object()), "cannot be written as JSON"),
+            (lambda: client.reward(name), "must give the id"),
+            (lambda: client.reward(name, "1", value=2), "0 or 1"),
+            (lambda: client.reward(name, "1", value=float("nan")), r"\$\.value"),
+            (lambda: client.reward(name, "1", arm="z"), "no arm 'z'"),
+            (lambda: client.impression(name, None), r"\$\.id"),
+        ]:
+            with pytest.raises(Refused, match=cause):
+                call()
+    assert site.logged(name) == []
+
+
+def test_a_segment_that_a_worker_would_refuse_is_refused(site):
+    name = site.create(arms=list(range(10_000)))
+    changes = [{"arm": 0, "segment": number} for number in range(20)]
+    produce(site.connection, [{"type": "adjust", "experiment": name, "id": 1, "changes": changes}])
+    with site.client() as client:
+        wait_for(lambda: client.model(name).segments)
+        assert client.decide(name, segment=19).segment == "19"
+        with pytest.raises(Refused, match="coarser segments"):
+            client.decide(name, segment=20)
+
+
+def test_a_coroutine_can_flush_and_close(site):
+    name = site.create()
+
+    async def main():
+        async with site.client() as client:
+            client.decide(name)
+            await client.aflush()
+            assert client.undelivered == 0
+            assert len(site.logged(name)) == 1
+            client.decide(name)
+        return client
+
+    client = asyncio.run(main())
+    assert len(site.logged(name)) == 2
+    client.close()
+    with pytest.raises(StreamTsError, match="closed"):
+        client.decide(name)
+
+
+def test_an_overflow_is_counted_logged_and_raised(site, caplog):
+    name = site.create()
+    with site.client(buffer_bytes=10) as client:
+        decision = client.decide(name)
+        assert client.dropped == 1
+        assert "Decisions go unlogged" in caplog.text
+        with pytest.raises(Undelivered, match="retry is safe"):
+            client.reward(name, decision.id)
+        with pytest.raises(Undelivered, match="1 decisions were returned but never logged"):
+            client.flush()
+
+
+FORKING = """
+import multiprocessing, sys
+from stream_ts import Client
+
+broker, install, name = sys.argv[1:]
+client = Client(broker, install)
+
+def child():
+    try:
+        client.decide(name, "inherited")
+    except Exception as error:
+        print(error)
+    client.close()
+    Client(broker, install).decide(name, "child")
+
+process = multiprocessing.get_context("fork").Process(target=child)
+process.start()
+process.join()
+client.decide(name, "parent")
+"""
+
+
+def test_a_forked_child_is_told_to_open_its_own_and_both_flush_at_exit(site):
+    name = site.create()
+    argv = [sys.executable, "-c", FORKING, site.connection.broker, site.connection.name, name]
+    done = subprocess.run(argv, env=environment(), capture_output=True, text=True, timeout=120)
+    assert "open one in each child" in done.stdout
+    assert "Traceback" not in done.stderr
+    assert [event["id"] for event in site.logged(name)] == ["child", "parent"]
+
+
+def test_opening_a_missing_install_says_so(connection):
+    with pytest.raises(StreamTsError, match="has no topic"):
+        Client(connection.broker, connection.name)

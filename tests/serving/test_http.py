@@ -1,0 +1,132 @@
+import json
+
+import jsonschema
+import openapi_spec_validator
+import pytest
+from asyncapi3 import AsyncAPI3
+
+from stream_ts import limits
+from tests.serving.install import path_of
+from tests.support import read_topic, run
+
+
+@pytest.fixture(scope="module")
+def name(site):
+    return site.create()
+
+
+def test_kafka_has_each_event_when_it_is_answered(site):
+    name = site.create()
+    decision = site.ok("POST", path_of(name, "decide"))
+    assert decision.pop("logged") is True
+    assert site.post(name, "impression", id=decision["id"]) == {"logged": True}
+    assert site.post(name, "reward", id=decision["id"], value="true") == {"logged": True}
+    logged = site.logged(name)
+    assert [event["type"] for event in logged] == ["decision", "impression", "reward"]
+    assert logged[0] == decision
+    assert site.wait_for_totals(name, wins=1)[decision["arm"]]["wins"] == 1
+
+
+def test_the_report_is_the_one_that_status_gives(site):
+    name = site.create(trial="reward")
+    site.post(name, "reward", arm="a", segment="mobile")
+    site.post(name, "reward", arm="a")
+    site.wait_for_totals(name, wins=2)
+    status = json.loads(run("status", "--json", connection=site.connection).stdout)
+    report = site.ok("GET", "/v1/experiments")
+    assert report.keys() == status.keys()
+    assert report["experiments"][name] == status["experiments"][name]
+    mobile = site.ok("GET", path_of(name) + "?segment=mobile")
+    assert mobile["arms"]["a"]["wins"] == 1
+    by_segment = site.ok("GET", "/v1/experiments?segment=mobile")
+    assert by_segment["experiments"][name]["arms"] == mobile["arms"]
+
+
+@pytest.mark.parametrize("odd", ["eu/home page/decide", "<b>{é}</b> 100%2F?#"])
+def test_any_text_can_name_an_experiment(site, odd):
+    site.create(odd)
+    assert site.post(odd, "decide")["experiment"] == odd
+
+
+@pytest.mark.parametrize(
+    ("action", "body", "field"),
+    [
+        ("decide", {"count": 0}, "count"),
+        ("decide", {"eligible": ["a", None]}, "eligible[1]"),
+        ("decide", {"eligible": ["z"]}, "eligible"),
+        ("decide", b"id=1", None),
+        ("decide", b'{"id": "\xff"}', None),
+        ("decide", [], None),
+        ("impression", {}, "id"),
+        ("reward", None, "id"),
+        ("reward", {"id": 1, "value": 0.5}, "value"),
+        ("reward", {"id": 1, "arm": "z"}, "arm"),
+        ("", {}, "arms"),
+        ("", {"arms": ["a"], "windw": 1}, "windw"),
+        ("", {"arms": ["a"], "window": "soon"}, "window"),
+        ("", {"arms": ["a", "b"], "floor": 0.9}, "floor"),
+    ],
+)
+def test_a_bad_body_is_refused_and_its_field_named(site, name, action, body, field):
+    response = site.call("POST" if action else "PUT", path_of(name, action), body)
+    assert (response.status, response.json.get("field")) == (400, field)
+    assert response.json["error"]
+
+
+def test_other_errors_are_json_too(site, name):
+    huge = b" " * (limits.EVENT_BYTES + 1)
+    for request, status, reason in [
+        (("POST", path_of("nope", "decide")), 404, "unknown_experiment"),
+        (("GET", path_of(name) + "?segment=nope"), 404, "unknown_segment"),
+        (("GET", "/nope"), 404, "unknown_route"),
+        (("GET", path_of(name, "decide")), 405, "unknown_route"),
+        (("PUT", path_of("n" * 300), {"arms": ["a"]}), 400, "bad_event"),
+        (("POST", path_of(name, "decide"), huge), 413, "too_large"),
+    ]:
+        response = site.call(*request)
+        assert (response.status, response.json["reason"]) == (status, reason)
+
+
+def test_put_gives_a_workers_refusal(site):
+    name = site.create(arms=list(range(limits.ARMS)))
+    response = site.call("PUT", path_of(name), {"arms": ["one more"]})
+    assert response.status == 409
+    assert "start a new experiment" in response.json["error"]
+
+
+def test_the_openapi_document_is_valid_and_fits_the_answers(site, name):
+    document = site.ok("GET", "/openapi.json")
+    openapi_spec_validator.validate(document)
+    operation = document["paths"]["/v1/experiments/{name}/decide"]["post"]
+
+    def schema(part):
+        whole = part["content"]["application/json"]["schema"] | {
+            "components": document["components"]
+        }
+        return jsonschema.Draft202012Validator(whole)
+
+    assert not schema(operation["requestBody"]).is_valid({"count": 0})
+    schema(operation["responses"]["200"]).validate(site.post(name, "decide", count=2))
+    refused = site.call("POST", path_of(name, "decide"), {"count": 0})
+    schema(operation["responses"]["default"]).validate(refused.json)
+
+
+def test_the_asyncapi_document_is_valid_and_fits_the_topic(site):
+    name = site.create(prior=[2, 3])
+    site.post(name, "reward", id=site.post(name, "decide", count=2)["id"], arm="a")
+    document = site.ok("GET", "/asyncapi.json")
+    AsyncAPI3.model_validate(document)
+    channel = document["channels"]["events"]
+    payloads = [message["payload"] for message in channel["messages"].values()]
+    schema = jsonschema.Draft7Validator({"oneOf": payloads, "components": document["components"]})
+    records = read_topic(site.connection, channel["address"])
+    events = [json.loads(record.value()) for record in records if record.key() == name.encode()]
+    assert [schema.is_valid(event) for event in events] == [True] * 3
+    assert not schema.is_valid(events[0] | {"prior": [0, 3]})
+
+
+def test_a_busy_port_gives_one_message(site):
+    done = run("serve", "--port", site.port, connection=site.connection, check=False)
+    assert done.returncode == 1
+    assert "--port" in done.stderr
+    assert "Traceback" not in done.stderr
