@@ -12,11 +12,12 @@ import click
 from click.core import ParameterSource
 
 from stream_ts.cli.apply import apply_experiments
-from stream_ts.cli.demo_view import DemoView
+from stream_ts.cli.demo_view import DemoView, print_summary
 from stream_ts.cli.options import kafka_options, note, until_stopped
 from stream_ts.cli.ports import choose_ports, port_options
 from stream_ts.errors import StreamTsError
 from stream_ts.kafka.admin import ensure_topics
+from stream_ts.kafka.catch_up import caught_up
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.feed import ModelFeed
 from stream_ts.local import visitors
@@ -24,6 +25,7 @@ from stream_ts.local.broker import LocalKafka
 from stream_ts.local.services import READY_S, Install, local_install
 
 _PARTITIONS = 2
+_LAST_WAIT_S = 10
 
 
 @click.command("demo")
@@ -60,15 +62,15 @@ def command(
         ensure_topics(connection)
         asyncio.run(_refuse_to_replace(connection))
         apply_experiments(connection, [visitors.EXPERIMENT], READY_S)
-        end = time.monotonic() + (seconds or math.inf)
 
         def goes_on() -> bool:
             if install:
                 install.check()
-            return not stop.asked and time.monotonic() < end
+            return not stop.asked
 
         stop.polled = True
-        asyncio.run(_watch(connection, rate, goes_on))
+        asyncio.run(_watch(connection, rate, seconds or math.inf, goes_on))
+        print_summary(asyncio.run(caught_up(connection, 0 if stop.asked else _LAST_WAIT_S))[0])
 
 
 def _throwaway_install(stack: ExitStack, name: str, ports: dict[str, int]) -> Install:
@@ -95,16 +97,16 @@ async def _refuse_to_replace(connection: Connection) -> None:
         )
 
 
-async def _watch(connection: Connection, rate: int, goes_on: Callable[[], bool]) -> None:
+async def _watch(
+    connection: Connection, rate: int, seconds: float, goes_on: Callable[[], bool]
+) -> None:
     async with ModelFeed(connection) as feed:
-        traffic = asyncio.create_task(visitors.visit(connection, feed.partition_count, rate))
-        try:
+        feed.report()  # The first one loads compiled code, which would hold up the visitors.
+        async with visitors.visiting(connection, feed.partition_count, rate) as traffic:
+            end = time.monotonic() + seconds
             with DemoView(feed) as view:
-                while goes_on():
+                while goes_on() and time.monotonic() < end:
                     await feed.poll(0.2)
                     if traffic.done():
                         traffic.result()
                     view.update()
-        finally:
-            traffic.cancel()
-            await asyncio.wait([traffic])

@@ -21,7 +21,7 @@ _LINE_S = 3
 
 
 class DemoView:
-    """A live table on a terminal, or else a line now and then; on leaving, the report."""
+    """A live table on a terminal, or else a line now and then."""
 
     def __init__(self, feed: ModelFeed) -> None:
         self._feed = feed
@@ -33,25 +33,26 @@ class DemoView:
             self._live.start()
         return self
 
-    def __exit__(self, failure: object, *_: object) -> None:
+    def __exit__(self, *_: object) -> None:
         self._live.stop()
-        if failure:
-            return
-        report = report_of({NAME: self._feed.models[NAME]}, self._feed.ledger())
-        print_report(report)
-        print(f"The best banner is {_BEST}. {_gain(report['experiments'][NAME]['arms'])}")
 
     def update(self) -> None:
         if (now := time.monotonic()) < self._due:
             return
         arms = self._feed.models[NAME].report()["arms"]
-        clock = f"{now - self._began:4.0f} s, {_total(arms, 'selections'):,} visitors"
+        clock = f"{now - self._began:4.0f} s, {_visitors(arms):,} visitors"
         if self._live.is_started:
             self._live.update(_frame(arms, clock), refresh=True)
         else:
             shares = (f"{printable(name)} {arm['share']:.0%}" for name, arm in arms.items())
             note(f"{clock}; traffic: {', '.join(shares)}")
         self._due = now + (_FRAME_S if self._live.is_started else _LINE_S)
+
+
+def print_summary(feed: ModelFeed) -> None:
+    report = report_of({NAME: feed.models[NAME]}, feed.ledger())
+    print_report(report)
+    print(f"The best banner is {_BEST}. {_gain(report['experiments'][NAME]['arms'])}")
 
 
 def _frame(arms: dict[str, Any], clock: str) -> RenderableType:
@@ -66,9 +67,11 @@ def _frame(arms: dict[str, Any], clock: str) -> RenderableType:
 
 
 def _gain(arms: dict[str, Any]) -> str:
-    equal = _total(arms, "selections") * sum(CLICK_RATES.values()) / len(CLICK_RATES)
-    return f"{_total(arms, 'wins'):,} clicks; an equal split would expect {equal:,.0f}."
+    """By the true rates, since the latest visitors' clicks have yet to come."""
+    worth = sum(arms[name]["selections"] * rate for name, rate in CLICK_RATES.items())
+    equal = _visitors(arms) * sum(CLICK_RATES.values()) / len(CLICK_RATES)
+    return f"Expected clicks: {worth:,.0f}, against {equal:,.0f} from an equal split."
 
 
-def _total(arms: dict[str, Any], count: str) -> int:
-    return sum(arm[count] for arm in arms.values())
+def _visitors(arms: dict[str, Any]) -> int:
+    return sum(arm["selections"] for arm in arms.values())

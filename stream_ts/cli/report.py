@@ -59,6 +59,7 @@ def plain_table(*figures: str) -> Table:
 
 def _arms(arms: dict[str, Any], wide: bool) -> Table:
     table = plain_table(*_COUNTS, "mean", *["95% interval"] * wide, "p_best", "share")
+    table.columns[-1].justify = "left" if wide else "right"
     for name, arm in arms.items():
         table.add_row(
             Text(printable(name) + ("" if arm["active"] else " (off)")),
