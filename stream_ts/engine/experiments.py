@@ -165,6 +165,12 @@ class Experiments:
             packed_posteriors=posteriors.tobytes(),
         )
 
+    def frozen(self, entry: Entry, segment: str | None) -> Array:
+        """A copy of the posteriors that a segment's last choice was drawn from."""
+        index = entry.root if segment is None else entry.segments[segment]
+        first = self.bandits.segments[index]["first_cell"]
+        return self.bandits.frozen[first : first + len(entry.arms)].copy()
+
     def restore(self, entries: dict[str, Entry], arrays: dict[str, Array]) -> None:
         self.entries = entries
         self.bandits = self.bandits._replace(**arrays)

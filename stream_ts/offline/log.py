@@ -1,10 +1,8 @@
 """Reads a JSON Lines log, an export or a hand-written one, in the order to replay it in."""
 
-import gzip
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from io import BufferedReader
-from itertools import chain, compress
+from itertools import chain, compress, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +13,14 @@ from stream_ts.bandit.compiled import Array
 from stream_ts.bandit.layout import NONE
 from stream_ts.errors import Refused, StreamTsError
 from stream_ts.events.lines import line_blocks
-from stream_ts.events.messages import Experiment, Request
+from stream_ts.events.messages import Adjust, Experiment, Request
 from stream_ts.events.values import time_ms
 from stream_ts.offline.logformat import LoggedDecision, decode_lines, moment, read_header
 from stream_ts.offline.pairing import Pairer, take_marked
 from stream_ts.offline.spool import in_lists, sorted_on_disk
 from stream_ts.offline.stretch import Stretch
+from stream_ts.offline.tables.files import Progress, opened, unreported
 
-_GZIP = b"\x1f\x8b"
 _STRETCH_LINES = 16_384
 # An export spells out the bytes of an unreadable record, at up to six characters each.
 _EXPORT_LINE_BYTES = 7 * limits.REJECT_BYTES
@@ -38,9 +36,10 @@ class Log:
     read in time order. `progress` is told what share of the file has been read.
     """
 
-    def __init__(self, path: Path, name: str | None = None) -> None:
-        self.path, self.name = path, name or str(path)
-        self.progress: Callable[[float], None] = lambda share: None
+    def __init__(
+        self, path: Path, name: str | None = None, progress: Progress = unreported
+    ) -> None:
+        self.path, self.name, self.progress = path, name or str(path), progress
         self._longest = _EXPORT_LINE_BYTES
         first = next((raws[0] for raws, _ in self._blocks() if raws), b"")
         self.header = read_header(self.name, first)
@@ -53,8 +52,8 @@ class Log:
         """The whole log. It can be read any number of times."""
         blocks = self._blocks()
         if self.header:
-            return self._promised(self._decoded(_without_first(blocks), take_marked))
-        stretches = self._decoded(blocks if self._is_sorted else self._sorted(blocks), take_marked)
+            return self._promised(_marked(self._decoded(_without_first(blocks))))
+        stretches = _marked(self._decoded(blocks if self._is_sorted else self._sorted(blocks)))
         return Pairer().pair(stretches) if self._needs_pairing else stretches
 
     def _survey(self) -> None:
@@ -76,31 +75,26 @@ class Log:
         self._needs_pairing = LoggedDecision in kinds and (Request in kinds or follows)
 
     def _blocks(self) -> Iterator[_Block]:
-        try:
-            with self.path.open("rb") as file:
-                size, count = max(1, self.path.stat().st_size), 0
-                unzipped: Any = gzip.GzipFile(fileobj=file)
-                stream = BufferedReader(unzipped) if file.peek(2).startswith(_GZIP) else file
-                for raws in line_blocks(stream, self._longest):
-                    lines = np.arange(count + 1, (count := count + len(raws)) + 1)
-                    if not all(raws) or any(map(bytes.isspace, raws)):
-                        filled = list(map(bool, map(bytes.strip, raws)))
-                        raws, lines = list(compress(raws, filled)), lines[filled]
-                    self.progress(file.tell() / size)
-                    yield raws, lines
-        except (OSError, EOFError, zlib.error, StreamTsError) as error:
-            raise StreamTsError(f"cannot read {self.name}: {error}") from None
+        count = 0
+        stream: Any
+        with opened(self.path) as (stream, share):
+            # The buffer makes each read a whole block, also of a gzipped file.
+            for raws in line_blocks(BufferedReader(stream), self._longest):
+                lines = np.arange(count + 1, (count := count + len(raws)) + 1)
+                if not all(raws) or any(map(bytes.isspace, raws)):
+                    filled = list(map(bool, map(bytes.strip, raws)))
+                    raws, lines = list(compress(raws, filled)), lines[filled]
+                self.progress(share())
+                yield raws, lines
 
-    def _decoded(
-        self, blocks: Iterable[_Block], finish: Callable[[Stretch], Stretch] = lambda same: same
-    ) -> Iterator[Stretch]:
+    def _decoded(self, blocks: Iterable[_Block]) -> Iterator[Stretch]:
         time = 0
         for raws, lines in self._unbroken(blocks):
             events = decode_lines(raws, self._longest)
             stretch = Stretch(raws, events, [None] * len(raws), lines, np.empty(0))
             stretch.times = self._times(stretch, time)
             time = stretch.times[-1]
-            yield finish(stretch)
+            yield stretch
 
     def _unbroken(self, blocks: Iterable[_Block]) -> Iterator[_Block]:
         """The same lines, in blocks that are not empty and part no answer from its event."""
@@ -162,6 +156,17 @@ class Log:
                 )
             promise = max(promise, stretch.ticks.get(None, 0))
             yield stretch
+
+
+def _marked(stretches: Iterable[Stretch]) -> Iterator[Stretch]:
+    """An adjust starts a stretch, so that it finds the losses that the ticks before it bring."""
+    for stretch in stretches:
+        if Adjust not in map(type, stretch.events):
+            yield take_marked(stretch)
+            continue
+        cuts = [index for index, event in enumerate(stretch.events) if type(event) is Adjust]
+        for start, end in pairwise(sorted({0, *cuts, len(stretch.events)})):
+            yield take_marked(stretch.only(np.arange(start, end)))
 
 
 def _without_first(blocks: Iterator[_Block]) -> Iterator[_Block]:

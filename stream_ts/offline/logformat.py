@@ -41,11 +41,14 @@ class Header(msgspec.Struct, tag_field="type", tag="export", omit_defaults=True)
     since: Annotated[float, Meta(ge=0, lt=1e11)] | None = None
     until: Annotated[float, Meta(ge=0, lt=1e11)] | None = None
     trimmed: list[int] = []
+    senders_times: bool = False  # Some records are older than the topic's use of broker times.
 
     def gap(self) -> str | None:
         """How the log falls short of all that its experiments have seen, if it does."""
         if self.trimmed:
             return f"Kafka had deleted the oldest records of {len(self.trimmed)} of its partitions"
+        if self.senders_times:
+            return "some of its events reached Kafka before the topic kept the broker's times"
         ends = (("from", self.since), ("until", self.until))
         period = [f"{word} {moment(round(ts * 1000))}" for word, ts in ends if ts is not None]
         return f"it was cut to the period {' '.join(period)}" if period else None
@@ -67,6 +70,9 @@ class Unreadable(Reject, tag="reject"):
     """A record that was no event."""
 
     ts: Time = None
+
+    def refusal(self) -> Refused:
+        return Refused(self.reason, self.message)
 
 
 class _Kind(msgspec.Struct):

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from stream_ts.errors import Refused
 from stream_ts.events.messages import Decision, Experiment, Request, Reward
 from stream_ts.events.values import text
 from stream_ts.offline.logformat import LoggedDecision, LoggedTick, Unreadable
@@ -44,7 +43,7 @@ def take_marked(stretch: Stretch) -> Stretch:
             latest = stretch.ticks.get(event.partition, 0)
             stretch.ticks[event.partition] = max(latest, int(stretch.times[index]))
         elif kind is Unreadable:
-            events[index] = Refused(event.reason, event.message)
+            events[index] = event.refusal()
         before = event
     if 0 in wanted:
         stretch.raws = list(compress(stretch.raws, wanted))
@@ -83,9 +82,9 @@ class Pairer:
             now = stretch.times.max(initial=now)
             while len(held) > 1 and self._is_settled(held[0][0], held[0][2], now):
                 oldest, wanted, _ = held.popleft()
-                yield oldest.keep(np.array(wanted))
+                yield oldest.keep(np.array(wanted, bool))
         for oldest, wanted, _ in held:
-            yield oldest.keep(np.array(wanted))
+            yield oldest.keep(np.array(wanted, bool))
 
     def _scan(self, stretch: Stretch) -> tuple[list[bool], list[_Key]]:
         """Which events are no answers, and the keys of the requests."""

@@ -48,12 +48,12 @@ class Replay:
         self._partitions = max(1, len(header.positions)) if header else 1
         self._paired = 0
 
-    def feed(self, stretch: Stretch) -> tuple[list[Step], list[Reject]]:
+    def feed(self, stretch: Stretch, recompute: bool = False) -> tuple[list[Step], list[Reject]]:
         """Apply the next stretch. Returns what the engines ran, and the rejects in line order."""
         steps: list[Step] = []
         rejects: list[Reject] = []
         for partition, part in self._by_partition(stretch):
-            rejects += self.engines[partition].feed(part.batch()).rejects
+            rejects += self.engines[partition].feed(part.batch(recompute)).rejects
             steps += self.engines[partition].take_steps()
         for partition, engine in self.engines.items():
             if time := max(stretch.ticks.get(None, 0), stretch.ticks.get(partition, 0)):

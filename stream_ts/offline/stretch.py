@@ -13,6 +13,13 @@ from stream_ts.events.messages import Decision
 
 
 @dataclass(slots=True)
+class LogBatch(Batch):
+    """`answers` has the log's decisions by index, whether or not the engine is to record them."""
+
+    answers: dict[int, Decision] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
 class Stretch:
     """`times` are in milliseconds, and `answers` has the logged decision for each event, or None.
 
@@ -30,10 +37,14 @@ class Stretch:
     paired: int = 0
     strays: dict[int, Decision] = field(default_factory=dict)
 
-    def batch(self) -> Batch:
+    def batch(self, recompute: bool = False) -> "LogBatch":
+        """With `recompute`, the engine records its own decisions in place of the log's."""
         logged: Any = dict(compress(enumerate(self.answers), self.answers))
         lines, times = self.lines, cast(Sequence[int], self.times)
-        return Batch(self.raws, self.events, lambda at: {"line": int(lines[at])}, times, logged)
+        given = {} if recompute else logged
+        return LogBatch(
+            self.raws, self.events, lambda at: {"line": int(lines[at])}, times, given, logged
+        )
 
     def column(self, name: str) -> list[Any]:
         """A field of each event, or None where it has none."""

@@ -9,13 +9,16 @@ from stream_ts.events.values import text
 from stream_ts.offline.log import Log
 from stream_ts.offline.pairing import key_of
 from stream_ts.offline.replay import Step
-from stream_ts.offline.stretch import Stretch
+from stream_ts.offline.stretch import LogBatch, Stretch
 
 _choice = attrgetter("id", "arm", "propensity", "slate", "holdout")
 
 
 class Verifier:
-    """Give it what came of each stretch, then call `finish`. Raises at the first difference."""
+    """Give it what came of recomputing each stretch, then call `finish`.
+
+    Both raise at the first difference.
+    """
 
     def __init__(self, log: Log) -> None:
         if log.header and (gap := log.header.gap()):
@@ -51,7 +54,7 @@ class Verifier:
             raise self._first({})
 
     def _compare(self, batch: Batch, outputs: Outputs) -> dict[int, tuple[Decision, str]]:
-        logged = batch.logged
+        logged = batch.answers if isinstance(batch, LogBatch) else {}
         if (
             not self._unconfirmed
             and outputs.decided == list(logged)

@@ -1,0 +1,1 @@
+"""An install's events and decisions as one log."""

@@ -1,0 +1,54 @@
+"""Spells records as the lines of an export. A sender's own bytes are kept where they can be."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import cast
+
+import msgspec
+
+from stream_ts.bandit.model import Model
+from stream_ts.engine.batch import Batch
+from stream_ts.errors import Refused
+from stream_ts.events import codec
+from stream_ts.events.messages import Experiment
+from stream_ts.offline.logformat import LoggedTick, Unreadable
+
+_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
+
+
+def stamped(raw: bytes, time: int, marks: bytes = b"") -> bytes:
+    """A JSON object on one line, with this `ts`, and with no `answer` of its sender's."""
+    if b'"ts"' in raw or b'"answer"' in raw or b"\\u00" in raw:
+        with suppress(UnicodeError):  # Of two fields with one name, the later counts.
+            fields = _fields(raw).items()
+            raw = codec.encode({key: value for key, value in fields if key not in ("ts", "answer")})
+    return b'%s%s,"ts":%.3f}' % (raw.translate(_ONE_LINE).strip()[:-1], marks, time / 1000)
+
+
+def answer_line(raw: bytes, time: int) -> bytes:
+    return stamped(raw, time, b',"answer":true')
+
+
+def event_line(batch: Batch, index: int) -> bytes:
+    event, raw, time = (
+        batch.events[index],
+        batch.raws[index],
+        cast(Sequence[int], batch.times)[index],
+    )
+    if isinstance(event, Refused):
+        letter = msgspec.structs.asdict(codec.reject(event, batch.origin(index), raw))
+        return codec.encode(Unreadable(**letter, ts=time / 1000))
+    return stamped(raw or b"", time)
+
+
+def tick_line(time: int, partition: int | None = None) -> bytes:
+    return codec.encode(LoggedTick(time / 1000, partition))
+
+
+def settings_lines(model: Model, time: int) -> list[bytes]:
+    """Events that give an experiment a model's settings, and every arm that it has had."""
+    events = [Experiment(experiment=model.name, **msgspec.structs.asdict(model.settings))]
+    if model.arms != list(model.settings.arm_map()):
+        events.insert(0, Experiment(experiment=model.name, arms=list(model.arms)))
+    return [stamped(codec.encode(event), time) for event in events]

@@ -1,0 +1,197 @@
+"""One partition's part of an export: its events as its engine saw them, each with its decision.
+
+A forwarded event can land far behind its time, so a tick is safe only once all later events have
+been seen. The events are therefore put on disk first, and matched with their decisions after.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+
+from stream_ts.bandit.model import Model
+from stream_ts.engine.batch import Batch
+from stream_ts.engine.layout import NEVER
+from stream_ts.engine.routing import PREFIX, Parcel, Records
+from stream_ts.engine.shard import Shard
+from stream_ts.errors import Refused
+from stream_ts.events.codec import UNREADABLE
+from stream_ts.events.messages import Adjust, Experiment, Request, Tick
+from stream_ts.events.values import text
+from stream_ts.kafka.published import Partition
+from stream_ts.kafka.topics import Topics
+from stream_ts.offline.export import lines as spell
+from stream_ts.offline.export.answers import Answers
+from stream_ts.offline.export.reader import Reader
+from stream_ts.offline.logformat import Unreadable, decode_lines
+from stream_ts.offline.replay import TracedEngine
+from stream_ts.offline.spool import Place, Spool
+
+# The latest time so far, the earliest from here on, the partition, and an event with its answer.
+Row = tuple[int, int, int, bytes]
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What to export. Times are in milliseconds, and `until` is the first that is left out."""
+
+    experiment: str | None = None
+    since: int = 0
+    until: int = NEVER
+
+
+class PartitionLog:
+    """`events` counts those in scope, and `unanswered` their decisions that the topic lacks."""
+
+    def __init__(self, shard: Shard, cut: Partition, scope: Scope, spool: Spool) -> None:
+        self.number, self.watermark = cut.partition, min(cut.watermark, scope.until)
+        self.events = self.unanswered = 0
+        self.is_trimmed = False
+        self.strays: list[bytes] = []
+        self._shard, self._cut, self._scope, self._spool = shard, cut, scope, spool
+        self._engine = TracedEngine(in_order=False)
+        # Each block of lines and times, and the earliest time in it.
+        self._blocks: list[Place] = []
+        self._earliest: list[int] = []
+        # By block and index: answers to events that were held until a later block.
+        self._late: dict[int, dict[int, bytes]] = defaultdict(dict)
+        self._adjusts: dict[int, list[int]] = defaultdict(list)
+        # For a partition that has lost its start: when its oldest record landed, and whether each
+        # experiment's oldest event is its settings.
+        self._landed = 0
+        self._has_settings: dict[str, bool] = {}
+
+    def read(
+        self, reader: Reader, topics: Topics, models: list[Model], done: Callable[[float], None]
+    ) -> None:
+        """Read up to the cut. `done` is told of each further share of the work."""
+        # Taken first, so that every decision in it has its request in `events`.
+        decisions = reader.span(topics.decisions, self.number)
+        events, position = reader.span(topics.events, self.number), self._cut.position
+        self.is_trimmed = events.start > 0 or decisions.start > 0
+        for records in reader.records(topics.events, self.number, range(events.start, position)):
+            self._keep(len(self._blocks), *self._spell(records, events.start > 0))
+            done(len(records.values) / (position - events.start) / 3)
+        if events.start > 0:
+            self._restore_settings(models)
+        with closing(Answers(self._scope.experiment)) as answers:
+            for records in reader.records(topics.decisions, self.number, decisions):
+                answers.add(records, self._landed)
+                done(len(records.values) / len(decisions) / 3)
+            answers.index()
+            for block, floor in enumerate(self._floors()):
+                self._answer(block, answers, events.start > 0)
+                self._engine.advance(min(floor, self._cut.watermark))
+                done(1 / len(self._blocks) / 3)
+            # The workers have gone on. What they have decided since is not in the export.
+            newer = range(max(position, events.start), events.stop)
+            for records in reader.records(topics.events, self.number, newer):
+                if not answers.unclaimed:
+                    break
+                self._claim(-1, *self._spell(records, events.start > 0), answers, events.start > 0)
+            self.strays = [
+                spell.answer_line(raw, time)
+                for time, raw in answers.strays(only_rivals=events.start > 0)
+                if self._scope.since <= time < self._scope.until
+            ]
+
+    def rows(self) -> Iterator[Row]:
+        latest = 0
+        for block, floor in enumerate(self._floors()):
+            lines, times = self._spool.get(self._blocks[block])
+            for index, answer in self._late.pop(block, {}).items():
+                lines[index] = lines[index] and b"%s\n%s" % (lines[index], answer)
+            floors = list(accumulate(reversed(times), min, initial=floor))[:0:-1]
+            # No count goes below zero, so the losses that a repair takes off must be there first.
+            for index in self._adjusts[block]:
+                tick = spell.tick_line(min(floors[index], self.watermark), self.number)
+                lines[index] = b"%s\n%s" % (tick, lines[index])
+            for line, time, earliest in zip(lines, times, floors, strict=True):
+                if line:
+                    latest = max(latest, time)
+                    yield latest, earliest, self.number, line
+
+    def _floors(self) -> list[int]:
+        """For each block, the earliest time in those after it."""
+        return list(accumulate(reversed(self._earliest), min, initial=NEVER))[-2::-1]
+
+    def _keep(self, block: int, lines: list[bytes], times: list[int]) -> None:
+        if lines:
+            self._blocks.insert(block, self._spool.put([lines, times]))
+            self._earliest.insert(block, min(times))
+
+    def _spell(self, records: Records, lost_start: bool) -> tuple[list[bytes], list[int]]:
+        """The lines and times of the events that these records gave this partition's engine."""
+        if lost_start:
+            self._landed = self._landed or records.times[0]
+            _resume_marks(self._shard.marks, records.values)
+        batch: Any = self._shard.sort(records)
+        self._shard.router.take()
+        wanted, own = self._scope.experiment, []
+        for index, event in enumerate(batch.events):
+            if isinstance(event, Refused):
+                own += [index] * (wanted is None)
+            elif not isinstance(event, Tick) and wanted in (None, name := text(event.experiment)):
+                own.append(index)
+                self._has_settings.setdefault(name, isinstance(event, Experiment))
+        return [spell.event_line(batch, index) for index in own], [batch.times[at] for at in own]
+
+    def _restore_settings(self, models: list[Model]) -> None:
+        time = min(self._earliest, default=self._cut.watermark)
+        lacking = (model for model in models if not self._has_settings.get(model.name))
+        lines = [line for model in lacking for line in spell.settings_lines(model, time)]
+        self._keep(0, lines, [time] * len(lines))
+
+    def _answer(self, block: int, answers: Answers, lost_start: bool) -> None:
+        """Put a block's answers after their events, and empty its lines that are out of scope."""
+        lines, times = self._spool.get(self._blocks[block])
+        events = self._claim(block, lines, times, answers, lost_start)
+        late, scope = self._late.pop(block, {}), self._scope
+        for index, time in enumerate(times):
+            # Settings from before the period still hold in it.
+            if time >= scope.until or (
+                time < scope.since and type(events[index]) is not Experiment
+            ):
+                lines[index] = b""
+                continue
+            self.events += 1
+            if type(events[index]) is Adjust:
+                self._adjusts[block].append(index)
+            if index in late:
+                lines[index] += b"\n" + late[index]
+        self._blocks[block] = self._spool.put([lines, times])
+
+    def _claim(
+        self, block: int, lines: list[bytes], times: list[int], answers: Answers, lost_start: bool
+    ) -> list[Any]:
+        """Run lines through the engine to see which get a decision. Returns their events."""
+        events = [e.refusal() if type(e) is Unreadable else e for e in decode_lines(lines, NEVER)]
+        self._engine.feed(Batch(lines, events, lambda index: {"at": (block, index)}, times))
+        batch: Any
+        for batch, outputs in self._engine.take_steps():
+            causes, made = [], []
+            for index, decision in zip(outputs.decided, outputs.decisions, strict=True):
+                if (kind := type(batch.events[index])) is not Experiment:
+                    causes.append(index)
+                    follows = lost_start and kind is not Request
+                    made.append(answers.renumbered(decision) if follows else decision)
+            for index, raw in zip(causes, answers.claim(made), strict=True):
+                home, at = batch.origin(index)["at"]
+                if block >= 0 and raw:
+                    self._late[home][at] = spell.answer_line(raw, batch.times[index])
+                elif block >= 0:
+                    self.unanswered += self._scope.since <= batch.times[index] < self._scope.until
+        return events
+
+
+def _resume_marks(marks: dict[str, int], values: Sequence[bytes | None]) -> None:
+    """Take the oldest parcel left from each origin as the next that was due."""
+    for raw in values:
+        if raw and raw.startswith(PREFIX):
+            with suppress(*UNREADABLE):
+                parcel = msgspec.json.decode(raw, type=Parcel)
+                marks.setdefault(f"{parcel.topic}:{parcel.partition}", parcel.after)

@@ -1,0 +1,112 @@
+"""Turns what a replay counted into `adjust` events: a repair, or a warm start.
+
+They hold differences, so whatever a running experiment has counted since the log ended stays.
+Their ids come from their content, so sending them twice changes nothing.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from xxhash import xxh3_64_hexdigest
+
+from stream_ts import limits
+from stream_ts.bandit.compiled import Array
+from stream_ts.bandit.model import Model
+from stream_ts.engine.engine import Engine
+from stream_ts.errors import StreamTsError
+from stream_ts.events.codec import encode
+from stream_ts.events.messages import Adjust, Change, Evidence
+
+_COUNTS = ("selections", "wins", "losses")
+_MASSES = ("tries", "wins", "total", "squares")
+# What a change can take beside its two names, and an event beside its changes.
+_CHANGE_BYTES, _FRAME_BYTES = 300, 8192
+
+# For the whole experiment (None) and each segment: a row for each arm, of counts and then masses.
+_Totals = dict[str | None, Array]
+
+
+def repair(name: str, whole: Engine, repaired: Engine, id: str, now_ms: int) -> list[Adjust]:
+    """What takes an experiment from one replay's counts to the other's, if applied at `now_ms`."""
+    model, other = whole.model(name), repaired.model(name)
+    if still_open := int(np.abs(model.counts()["pending"] - other.counts()["pending"]).sum()):
+        raise StreamTsError(
+            f"{still_open:,} of the decisions to leave out of {name!r} were still open when the "
+            f"log ended: wait for their window ({model.settings.window}) to close, and export again"
+        )
+    now_ms = max(now_ms, model.time_ms)
+    before, after = _stored(whole, model, now_ms), _stored(repaired, other, now_ms)
+    change = {segment: after.get(segment, 0) - before[segment] for segment in before}
+    return _events(name, id, model.arms, change)
+
+
+def warm_start(source: Model, target: Model) -> list[Adjust]:
+    """What adds all that one experiment had learned, by the end of its log, to another."""
+    if lacking := [
+        arm
+        for arm, used in zip(source.arms, source.evidence()["tries"] > 0, strict=True)
+        if used and arm not in target.arm_numbers
+    ]:
+        raise StreamTsError(
+            f"experiment {target.name!r} lacks {len(lacking):,} of the log's arms, such as "
+            f"{lacking[0]!r}: add them to its settings, paused if they are not to be chosen"
+        )
+    kinds = ["binary", "fraction", "amount"]
+    if kinds.index(source.settings.reward) > kinds.index(target.settings.reward):
+        raise StreamTsError(
+            f'the log has reward = "{source.settings.reward}", but experiment {target.name!r} has '
+            f'"{target.settings.reward}": change that setting, or the log\'s rewards'
+        )
+    totals = {}
+    for segment in (None, *source.segments):
+        counts, evidence = source.counts(segment), source.evidence(segment)
+        totals[segment] = _columns(counts, *(evidence[mass] for mass in _MASSES))
+    return _events(target.name, "seed:", source.arms, totals)
+
+
+def _stored(engine: Engine, model: Model, now_ms: int) -> _Totals:
+    """The sums that `adjust` changes, which are not yet discounted for delay or for position."""
+    experiments = engine.experiments
+    entry, half_life = experiments.find(model.name), model.settings.half_life_ms()
+    totals = {}
+    for segment, index in [(None, entry.root), *entry.segments.items()]:
+        first, landmark = experiments.bandits.segments[index][["first_cell", "landmark"]].tolist()
+        cells = experiments.bandits.cells[first : first + len(entry.arms)]
+        fade = 2 ** ((landmark - now_ms) / half_life) if half_life else 1
+        masses = cells["tries"].sum(1), cells["hits"].sum(1), cells["total"], cells["squares"]
+        totals[segment] = _columns(cells, *(fade * mass for mass in masses))
+    return totals
+
+
+def _columns(counts: Array, *masses: Array) -> Array:
+    return np.column_stack([*(counts[name] for name in _COUNTS), *masses])
+
+
+def _events(name: str, id: str, arms: list[str], totals: _Totals) -> list[Adjust]:
+    # A segment's change goes to the whole experiment too.
+    totals[None] = totals[None] - sum(rows for segment, rows in totals.items() if segment)
+    changes = [
+        Change(arm, segment, int(row[0]), int(row[1]), int(row[2]), Evidence(*row[3:]))
+        for segment, rows in totals.items()
+        for arm, row in zip(arms, rows.tolist(), strict=True)
+        if any(row[:3])
+    ]
+    # Masses fade from one run to the next, so neither the ids nor the cuts depend on them.
+    content = [(one.arm, one.segment, one.selections, one.wins, one.losses) for one in changes]
+    id += xxh3_64_hexdigest(encode(content))
+    if len(id) + 10 > limits.ID_CHARS:
+        raise StreamTsError("too many periods for one repair: give at most 30 at a time")
+    return [Adjust(name, f"{id}:{number}", part) for number, part in enumerate(_cut(changes), 1)]
+
+
+def _cut(changes: list[Change]) -> Iterator[list[Change]]:
+    part, size = list[Change](), _FRAME_BYTES
+    for change in changes:
+        more = _CHANGE_BYTES + len(encode([change.arm, change.segment]))
+        if size + more > limits.EVENT_BYTES:
+            yield part
+            part, size = [], _FRAME_BYTES
+        part.append(change)
+        size += more
+    if part:
+        yield part
