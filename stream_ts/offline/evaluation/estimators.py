@@ -41,7 +41,7 @@ def snips(target: Target) -> Estimate:
 def doubly_robust(target: Target) -> Estimate:
     """The reward model's estimate, plus each arm's weighted mean error in the policy's proportions.
 
-    Where an arm was all but not shown, its rows weigh by the root of their propensity (after Hadad
+    Where an arm was all but not shown, its rows weigh as 1 / sqrt(propensity) (after Hadad
     et al. 2021), so that the estimate leans on the stretches in which it was.
     """
     rows = target.trials.rows

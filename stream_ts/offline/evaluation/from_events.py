@@ -3,11 +3,13 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from stream_ts.engine import held
 from stream_ts.engine.experiments import Entry, Experiments
 from stream_ts.engine.program import recorded_choice
 from stream_ts.engine.routing import home_of
-from stream_ts.errors import Refused
+from stream_ts.errors import Refused, StreamTsError
 from stream_ts.events.checks import reward_value
 from stream_ts.events.messages import Decision, Experiment, Impression, Request, Reward
 from stream_ts.events.values import text
@@ -29,6 +31,7 @@ class _Reader:
         self.experiments, self.join = Experiments(), Join()
         self.offers: Numbering[tuple[int, ...]] = Numbering()
         self.refused: list[tuple[int, str]] = []
+        self.strangers: dict[str, list[int]] = {}  # The lines of experiments that do not exist.
         self.unanswered: list[int] = []
         self._held: list[_Item] = []
         self._playing: dict[str, int] = {}
@@ -46,9 +49,12 @@ class _Reader:
         if isinstance(event, Experiment):
             self.names.add(name)
             self.name = self.name or name
+            self.strangers.pop(name, None)
         try:
             if name == (self.name or name):
                 self._apply(item)
+            elif name not in self.names:
+                self.strangers.setdefault(name, []).append(line)
         except Refused as refusal:
             if self._is_export and refusal.reason in held.REASONS:
                 self._held.append(item)
@@ -139,14 +145,18 @@ def read_events(log: Log, experiment: str | None, include_open: bool = False) ->
         reader.give_up(end)
     reader.give_up(math.inf)
 
+    notes = _notes(log, reader)
+    if not reader.names:
+        problem = f"{log.name} needs its experiment's own event, for the arms and the window"
+        raise StreamTsError("; ".join([problem, *notes]))
     name = pick_experiment(log.name, sorted(reader.names), experiment)
     rows, unsettled = reader.join.finish(end)
     arms = list(reader.experiments.find(name).arms)
     segments = [segment for _, segment, _ in reader.experiments.labels]
-    trials = Trials(rows, arms, list(reader.offers), segments, name, notes=_notes(log, reader))
+    trials = Trials(rows, arms, list(reader.offers), segments, name, notes=notes)
     if not (count := int(unsettled.sum())):
         return trials
-    if include_open or unsettled.all():
+    if include_open or (unsettled | np.isnan(rows["propensity"])).all():
         trials.doubts.append(
             f"The windows of {count:,} rows were still open when the log ended. They count as "
             "they stood, so rewards that came later are missing."
@@ -161,7 +171,12 @@ def _notes(log: Log, reader: _Reader) -> list[str]:
     notes = []
     if log.header and (gap := log.header.gap()):
         notes.append(f"the log is not the whole history: {gap}")
-    if refused := sorted(reader.refused):
+    strays = [
+        (line, f"there is no experiment {name!r}")
+        for name, lines in reader.strangers.items()
+        for line in lines
+    ]
+    if refused := sorted(reader.refused + strays):
         lines = name_lines([line for line, _ in refused], len(refused))
         notes.append(f"left out the refused events on {lines}; the first: {refused[0][1]:.200}")
     if unanswered := reader.unanswered:

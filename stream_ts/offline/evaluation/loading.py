@@ -76,10 +76,10 @@ def with_propensities(file: str, trials: Trials, skip: bool) -> Trials:
         return trials
     lines = np.unique(trials.rows["line"][bad]).tolist()
     where = name_lines(lines, len(lines), trials.unit)
-    problem = f"{file}: the propensity is missing, or not above 0 and at most 1, on {where}"
+    problem = f"{file}, {where}: the propensity is missing, or no number above 0 and at most 1"
     if bad.all():
         raise StreamTsError(
-            f"{problem}: no row has one. Nothing can be estimated without the chance with which "
+            f"{problem}. No row has one. Nothing can be estimated without the chance with which "
             "each arm was shown; in a table, name its column with --propensity"
         )
     if not skip:

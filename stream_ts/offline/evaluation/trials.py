@@ -66,8 +66,8 @@ def pick_experiment(file: str, names: list[str], wanted: str | None) -> str:
         return wanted or names[0]
     if not names:
         raise StreamTsError(
-            f"{file} names no experiment: a log of events needs the experiment's own event, "
-            "and --experiment is of no use on a table that has no experiment column"
+            f"{file} has no experiment column: name one with --experiment-column, "
+            "or leave out --experiment"
         )
     found = "several experiments" if wanted is None else f"no experiment {wanted!r}"
     raise StreamTsError(f"{file} has {found}: choose from {listed(names)} with --experiment")

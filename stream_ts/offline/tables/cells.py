@@ -44,8 +44,8 @@ def load_cells(
 
 def _create(db: DuckDBPyConnection, line: str, cells: dict[str, str], rows: str, at: Path) -> None:
     trimmed = (
-        rf"nullif(regexp_replace({cells.get(role, 'NULL')}::VARCHAR, '^[\s\pZ]+|[\s\pZ]+$', '', "
-        f"'g'), '') AS {role}"
+        f"nullif(regexp_replace(nfc_normalize({cells.get(role, 'NULL')}::VARCHAR), "
+        rf"'^[\s\pZ]+|[\s\pZ]+$', '', 'g'), '') AS {role}"
         for role in _ROLES
     )
     query = f"CREATE TABLE cells AS SELECT {line} AS line, {', '.join(trimmed)} FROM {rows}"

@@ -1,5 +1,7 @@
 """Check a table's values and give its rows in time order, in bounded memory."""
 
+import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -76,9 +78,11 @@ class Table:
             ).fetchall()
         )
         for arms in self.arms.values():
-            spelled = {arm.casefold(): arm for arm in arms}
-            if twin := next((arm for arm in arms if spelled[arm.casefold()] != arm), None):
-                self.notes.append(f"{twin!r} and {spelled[twin.casefold()]!r} count as two arms")
+            self.notes += _lookalikes("arms", arms)
+        segments = db.execute(
+            f"SELECT DISTINCT segment FROM sorted WHERE segment != '' LIMIT {limits.SEGMENTS}"
+        )
+        self.notes += _lookalikes("segments", sorted(name for (name,) in segments.fetchall()))
 
     def chunks(self) -> Iterator[Impressions]:
         """The rows by time, and then as they stand in the file."""
@@ -151,6 +155,16 @@ class Table:
                FROM typed ANTI JOIN repeats USING (line) ORDER BY time, line;
                DROP TABLE cells; DROP TABLE typed"""
         )
+
+
+def _lookalikes(kind: str, names: list[str]) -> list[str]:
+    """A note on the first two names that may be one, spelled in two ways."""
+    seen: dict[str, str] = {}
+    for name in names:
+        plain = re.sub(r"^0+(?=\d)|\.0*$", "", unicodedata.normalize("NFKC", name).casefold())
+        if seen.setdefault(plain, name) != name:
+            return [f"{seen[plain]!r} and {name!r} count as two {kind}"]
+    return []
 
 
 @contextmanager
