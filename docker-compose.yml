@@ -98,7 +98,7 @@ services:
     volumes: ["./deploy/prometheus:/etc/prometheus:ro", "prometheus:/prometheus"]
     healthcheck:
       <<: *health
-      test: [CMD, /bin/promtool, check, ready]
+      test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
 
   grafana:
     image: grafana/grafana:13.1.0
@@ -114,7 +114,7 @@ services:
       - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
       - grafana:/var/lib/grafana
     depends_on:
-      prometheus: {condition: service_healthy}
+      prometheus: {condition: service_started}
     healthcheck:
       <<: *health
       test: [CMD, curl, --fail, --silent, --noproxy, "*", "http://127.0.0.1:3000/api/health"]
