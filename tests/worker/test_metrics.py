@@ -22,7 +22,7 @@ class Worker:
     """One partition, saved when a test says so."""
 
     def __init__(self, shard=None):
-        self.owned = Owned(shard or Shard("events", 0, 1), ())
+        self.owned = Owned(shard or Shard("events", 0, 1), (), 0)
         self.member = SimpleNamespace(
             owned={0: self.owned},
             inputs={},
