@@ -9,9 +9,6 @@ import typing
 
 import pytest
 import yaml
-from grafana_foundation_sdk.cog import plugins, runtime
-from grafana_foundation_sdk.cog.encoder import JSONEncoder
-from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from stream_ts import limits
 from stream_ts.worker.metrics.catalog import Metric
@@ -42,6 +39,11 @@ def fits(value, hint):
 
 
 def is_valid(document):
+    # Imported here, where the filter above covers the warning that importing gives.
+    from grafana_foundation_sdk.cog import plugins, runtime
+    from grafana_foundation_sdk.cog.encoder import JSONEncoder
+    from grafana_foundation_sdk.models.dashboard import Dashboard
+
     plugins.register_default_plugins()
     board = Dashboard.from_json(document)
     return (
