@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import nan
 from typing import NamedTuple
 
 import msgspec
@@ -43,9 +44,11 @@ def speed_of(samples: Sequence[Sample], events_per_output: float, warm_up: float
     last = next(each for each in samples if each.outputs == samples[-1].outputs)
     warm = [each for each in samples if each.outputs <= warm_up * last.outputs]
     first = next(each for each in samples if not warm or each.outputs == warm[-1].outputs)
-    require(last.cpu_s > first.cpu_s, "the run was too short to time: raise --scale")
     events = (last.outputs - first.outputs) * events_per_output
     peak = max(each.resident for each in samples)
+    if last.cpu_s == first.cpu_s:
+        note("This run was too short to time: raise --scale.")
+        return Speed(nan, nan, peak)
     return Speed(events / (last.time_s - first.time_s), events / (last.cpu_s - first.cpu_s), peak)
 
 
@@ -61,11 +64,14 @@ class Backlog:
         self.requests = int((self._asked != _NO_REQUEST).sum())
 
     def drain(self, name: str, seconds: float, check_records: bool = True) -> Speed:
-        """Run a system until it has finished, or has been writing for `seconds`."""
+        """Run a system until it has finished, or has been writing for `seconds`.
+
+        Routing is done before most of the outputs, so a run with routing is timed whole.
+        """
         lab, routed = self.lab, self.lab.workload.arrival != "keyed"
         expected = lab.written(lab.topics.events) if name == COPY else self.requests
         with running(lab, name) as (program, output):
-            samples = self._watch(program, output, expected, seconds)
+            samples = self._watch(program, output, expected, PATIENCE_S if routed else seconds)
             finished = samples[-1].outputs >= expected
             if name == PRODUCT:
                 lab.settle(self.events if finished else 0)
@@ -73,7 +79,6 @@ class Backlog:
                 time.sleep(1)  # Transaction markers take offsets too, so a few outputs may be due.
         if check_records and name != COPY:
             self._check(output, finished)
-        # Routing is done before most of the outputs, so none of that run can be left out.
         speed = speed_of(samples, self.events / expected, 0 if routed else WARM_UP)
         note(f"{name}, {lab.workload.title}: {number(speed.per_second)} events a second")
         return speed
@@ -94,7 +99,7 @@ class Backlog:
         def begun() -> bool:
             return lab.written(output) > 0 or lab.written(lab.topics.events) > loaded
 
-        program.wait_until(begun, PATIENCE_S)
+        lab.wait_for(begun, f"the first record of {program.name}")
         samples = [sample()]
         while samples[-1].outputs < expected and samples[-1].time_s < samples[0].time_s + seconds:
             time.sleep(_POLL_S)
@@ -120,8 +125,7 @@ class Backlog:
         answers, due = np.bincount(places, minlength=self.events), asked != _NO_REQUEST
         if not finished:
             last = np.full(workload.experiments, -1)
-            if workload.arrival == "keyed":  # Otherwise they are answered out of order.
-                np.maximum.at(last, experiments, places)
+            np.maximum.at(last, experiments, places)
             due &= np.arange(self.events) <= last[asked]
         require(answers.max() == 1, f"{output} answers a request twice")
         require(answers[due].all(), f"{output} lacks {(answers[due] == 0).sum()} decisions")

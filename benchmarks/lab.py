@@ -23,6 +23,7 @@ from stream_ts.kafka.feed import ModelFeed
 from stream_ts.kafka.publisher import Publisher
 from stream_ts.kafka.security import Security
 from stream_ts.local.broker import LocalKafka
+from stream_ts.local.process import Child
 
 PARTITIONS = 4
 PATIENCE_S = 300
@@ -42,6 +43,7 @@ class Lab:
         self.topics = self.connection.topics
         self.folder = kafka.data / self.name
         self.rdkafka: dict[str, Any] = {"bootstrap.servers": kafka.address, "log_level": 2}
+        self.programs: set[Child] = set()
         self._closing = ExitStack()
 
     def __enter__(self) -> Self:
@@ -56,6 +58,18 @@ class Lab:
     def __exit__(self, *_: object) -> None:
         with self._closing:
             self._delete_topics()
+
+    def keep_waiting(self, since_s: float, what: str) -> None:
+        """Raises if a program has ended by itself, or the wait has been too long."""
+        for program in self.programs:
+            program.check()
+        require(time.monotonic() < since_s + PATIENCE_S, f"waited {PATIENCE_S} s for {what}")
+
+    def wait_for(self, condition: Callable[[], object], what: str) -> None:
+        start = time.monotonic()
+        while not condition():
+            self.keep_waiting(start, what)
+            time.sleep(0.05)
 
     def create(self, *topics: str) -> None:
         shape = {"num_partitions": PARTITIONS, "replication_factor": 1}
@@ -155,9 +169,9 @@ class Lab:
 
         async def follow() -> ModelFeed:
             async with ModelFeed(self.connection) as feed:
-                deadline = time.monotonic() + PATIENCE_S
+                start = time.monotonic()
                 while feed.ledger()["read"] < read:
-                    require(time.monotonic() < deadline, f"{feed.ledger()} never reached {read}")
+                    self.keep_waiting(start, f"the ledger {feed.ledger()} to reach {read}")
                     await feed.poll()
                 return feed
 
@@ -169,7 +183,7 @@ class Lab:
         """The peers' own topics have the lab's name in them too."""
         topics = {each for each in self._admin.list_topics() if f"{self.name}." in each} - {keep}
         self._admin.delete_topics(list(topics))
-        wait_for(lambda: topics.isdisjoint(self._admin.list_topics()), "topics to go")
+        self.wait_for(lambda: topics.isdisjoint(self._admin.list_topics()), "topics to go")
 
 
 def check_ledger(ledger: dict[str, int], at_least: int) -> None:
@@ -183,10 +197,3 @@ def check_ledger(ledger: dict[str, int], at_least: int) -> None:
 def require(condition: object, otherwise: str) -> None:
     if not condition:
         raise StreamTsError(otherwise)
-
-
-def wait_for(condition: Callable[[], object], what: str) -> None:
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        require(time.monotonic() < deadline, f"waited {PATIENCE_S} s for {what}")
-        time.sleep(0.05)

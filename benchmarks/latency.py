@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from benchmarks import web
-from benchmarks.lab import PATIENCE_S, Lab, require
+from benchmarks.lab import Lab
 from benchmarks.plan import Plan
 from benchmarks.probe import TICK_S, Probe
 from benchmarks.systems import services
@@ -60,7 +60,7 @@ def _click(kafka: LocalKafka, plan: Plan) -> list[Figure]:
             start = time.monotonic()
             client.reward(name, decision.id)
             while client.model(name).counts()["wins"].sum() < wins:
-                require(time.monotonic() < start + PATIENCE_S, "a click never reached the model")
+                lab.keep_waiting(start, "a click to reach the model")
                 time.sleep(0.005)
             waits.append(time.monotonic() - start)
     return [

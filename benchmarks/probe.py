@@ -22,7 +22,7 @@ _decode = msgspec.json.Decoder(Decision).decode
 class Probe:
     def __init__(self, lab: Lab, output: str, linger_ms: int = 0) -> None:
         prompt = {"socket.nagle.disable": True}
-        self._topic = lab.topics.events
+        self._lab, self._topic = lab, lab.topics.events
         self._consumer = lab.consumer(output, OFFSET_BEGINNING, prompt)
         self._producer = Producer(
             lab.rdkafka | prompt | {"partitioner": "murmur2", "linger.ms": linger_ms}
@@ -43,10 +43,13 @@ class Probe:
             if event["type"] == "request":
                 waiting.add(event["id"])
         self._producer.poll(0)
+        start = time.monotonic()
         while waiting:
-            record: Any = self._consumer.poll(PATIENCE_S)
-            require(record is not None, f"{len(waiting)} requests were never answered")
-            waiting.discard(_decode(record.value()).id)
+            record: Any = self._consumer.poll(1)
+            if record is None:
+                self._lab.keep_waiting(start, f"{len(waiting)} decisions")
+            else:
+                waiting.discard(_decode(record.value()).id)
 
     def open_loop(self, events: Sequence[Event], rate: int) -> NDArray[np.float64]:
         """Seconds from when each request was due until its decision came, however slow others were.
@@ -61,13 +64,14 @@ class Probe:
         start = time.monotonic()
         while len(values) < requests:
             elapsed = time.monotonic() - start
-            require(elapsed < len(events) / rate + PATIENCE_S, "some requests were never answered")
             due = (int(elapsed / TICK_S) + 1) * per_tick
             for value, key in records[sent:due]:
                 self._producer.produce(self._topic, value, key)
             sent = due
             self._producer.poll(0)
             came = self._consumer.consume(rate, 0.001)
+            if not came and sent >= len(events):
+                self._lab.keep_waiting(start + len(events) / rate, "the last decisions")
             arrivals += [time.monotonic() - start] * len(came)
             values += [record.value() for record in came]
         places = np.array([place_of(str(_decode(value).id)) for value in values])

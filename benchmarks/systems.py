@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.environments import PEERS, python_with, streams_jars
-from benchmarks.lab import PARTITIONS, Lab, wait_for
+from benchmarks.lab import PARTITIONS, Lab
 from benchmarks.workloads import SOURCES
 from stream_ts.local import tools
 from stream_ts.local.ports import free_port
@@ -34,6 +34,12 @@ class Program(Child):
             name, argv, lab.folder / f"{next(_starts)}.log", environment() | (env or {})
         )
         self._root = psutil.Process(self.pid)
+        self._lab = lab
+        lab.programs.add(self)
+
+    def kill(self) -> None:
+        self._lab.programs.discard(self)
+        super().kill()
 
     def usage(self) -> tuple[float, int]:
         """The process tree's CPU seconds so far, and its resident bytes now."""
@@ -136,7 +142,7 @@ def services(lab: Lab, workers: int = 1, serve: bool = False) -> Iterator[list[S
         started = [stack.enter_context(Service(lab, command)) for command in commands]
         for service in started:
             service.wait_ready()
-        wait_for(lambda: lab.sharing() == workers, f"{workers} workers to share the partitions")
+        lab.wait_for(lambda: lab.sharing() == workers, f"{workers} workers to share the partitions")
         for service in started:
             service.wait_ready()
         lab.settle(0)

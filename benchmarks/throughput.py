@@ -55,5 +55,6 @@ def run(kafka: LocalKafka, plan: Plan) -> Iterator[str]:
         rows,
         f"Medians of interleaved runs ({len(plan.rounds(3))}) over {backlog.events:,} events: "
         f"{PLAIN.title} on {PARTITIONS} partitions, 10% rewards. {METHOD} Slow systems are "
-        "stopped early. Only stream_ts joins rewards, removes repeats and logs propensities.",
+        "stopped early. Only stream_ts joins rewards, removes repeats and logs propensities. "
+        "The events span less than one window, so every decision stays open.",
     )
