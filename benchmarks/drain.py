@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from math import nan
 from typing import NamedTuple
 
@@ -16,11 +17,16 @@ from benchmarks.workloads import Event, place_of
 from stream_ts.cli.options import note
 from stream_ts.events.messages import Decision
 
-WARM_UP = 0.3
+# The shares of the outputs between which a run is timed. Before, a system is warming up. After, it
+# is sending what it has already worked out, which would flatter it.
+STEADY, WHOLE = (0.3, 0.9), (0.0, 1.0)
 METHOD = (
-    "Rates come from the output topic's end offsets, and leave out start-up and the first "
-    f"{WARM_UP:.0%} of outputs. CPU and memory are those of the system's own processes."
+    f"Rates come from the output topic's end offsets, between {STEADY[0]:.0%} and {STEADY[1]:.0%} "
+    "of the outputs. CPU and memory are those of the system's own processes."
 )
+_SHORTEST_S = 0.25
+# A slow system that writes in bursts gets the time for this many.
+_FEWEST_STEPS = 8
 _POLL_S = 0.05
 _NO_REQUEST = -1
 
@@ -39,14 +45,17 @@ class Speed:
     peak_bytes: float
 
 
-def speed_of(samples: Sequence[Sample], events_per_output: float, warm_up: float) -> Speed:
-    """The speed from the last sample within the warm-up until the outputs were all there."""
-    last = next(each for each in samples if each.outputs == samples[-1].outputs)
-    warm = [each for each in samples if each.outputs <= warm_up * last.outputs]
-    first = next(each for each in samples if not warm or each.outputs == warm[-1].outputs)
+def speed_of(
+    samples: Sequence[Sample], events_per_output: float, span: tuple[float, float]
+) -> Speed:
+    """The speed over a span of the outputs, between moments at which their number grew."""
+    grew = [samples[0], *(now for before, now in pairwise(samples) if now.outputs > before.outputs)]
+    low, high = (share * samples[-1].outputs for share in span)
+    first = next((each for each in reversed(grew) if each.outputs <= low), grew[0])
+    last = next(each for each in grew if each.outputs >= high)
     events = (last.outputs - first.outputs) * events_per_output
     peak = max(each.resident for each in samples)
-    if last.cpu_s == first.cpu_s:
+    if last.time_s - first.time_s < _SHORTEST_S or last.cpu_s == first.cpu_s:
         note("This run was too short to time: raise --scale.")
         return Speed(nan, nan, peak)
     return Speed(events / (last.time_s - first.time_s), events / (last.cpu_s - first.cpu_s), peak)
@@ -79,7 +88,7 @@ class Backlog:
                 time.sleep(1)  # Transaction markers take offsets too, so a few outputs may be due.
         if check_records and name != COPY:
             self._check(output, finished)
-        speed = speed_of(samples, self.events / expected, 0 if routed else WARM_UP)
+        speed = speed_of(samples, self.events / expected, WHOLE if routed else STEADY)
         note(f"{name}, {lab.workload.title}: {number(speed.per_second)} events a second")
         return speed
 
@@ -101,7 +110,11 @@ class Backlog:
 
         lab.wait_for(begun, f"the first record of {program.name}")
         samples = [sample()]
-        while samples[-1].outputs < expected and samples[-1].time_s < samples[0].time_s + seconds:
+        while samples[-1].outputs < expected:
+            start_s, steps = samples[0].time_s, len({each.outputs for each in samples})
+            if samples[-1].time_s > start_s + seconds and steps >= _FEWEST_STEPS:
+                break
+            lab.keep_waiting(start_s, f"{program.name} to finish")
             time.sleep(_POLL_S)
             samples.append(sample())
         return samples

@@ -89,7 +89,7 @@ def _workloads(kafka: LocalKafka, plan: Plan, names: list[str]) -> str:
 
 
 def _rates(kafka: LocalKafka, plan: Plan, workload: Workload) -> Rates:
-    events = plan.events(workload.size // 4)
+    events = plan.events(workload.size // 6)
     river = _river(workload.eligible or workload.arms)
     engine = _engine(workload, events // 20, 1), _engine(workload, events, _LARGE_CALL)
     with Lab(kafka, workload) as lab, services(lab, serve=True) as (_, server):
@@ -102,7 +102,7 @@ def _rates(kafka: LocalKafka, plan: Plan, workload: Workload) -> Rates:
         http = timed / (time.monotonic() - start), timed / (server.usage()[0] - cpu_s)
         lab.settle(events + sent + timed)
     small = replays.of_workload(kafka.data, workload, _SMALL)
-    large = replays.of_workload(kafka.data, workload, plan.events(workload.size // 2))
+    large = replays.of_workload(kafka.data, workload, plan.events(workload.size // 3))
     rates = Rates(river, *engine, client, *http, small.seconds, large.rate_beyond(small))
     note(f"{workload.title}: {rates}")
     return rates

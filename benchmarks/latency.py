@@ -23,7 +23,7 @@ from stream_ts.local.broker import LocalKafka
 from stream_ts.local.services import STREAM_TS
 
 _KAFKA_RATE, _HTTP_RATE = 10_000, 1_000
-_WARM_UP_S = 8
+_WARM_UP_S = 12  # The broker is new, and its Java has yet to be compiled.
 
 
 def _kafka(kafka: LocalKafka, plan: Plan) -> list[Figure]:

@@ -24,9 +24,9 @@ class Probe:
         prompt = {"socket.nagle.disable": True}
         self._lab, self._topic = lab, lab.topics.events
         self._consumer = lab.consumer(output, OFFSET_BEGINNING, prompt)
-        self._producer = Producer(
-            lab.rdkafka | prompt | {"partitioner": "murmur2", "linger.ms": linger_ms}
-        )
+        # The partitioner and the requests in flight are those of Java's producer.
+        like_java = {"partitioner": "murmur2", "max.in.flight": 5}
+        self._producer = Producer(lab.rdkafka | prompt | like_java | {"linger.ms": linger_ms})
 
     def __enter__(self) -> Self:
         return self

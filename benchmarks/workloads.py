@@ -45,7 +45,7 @@ class Workload:
     segments: int = 0
     id_chars: int = 0
     arrival: Literal["keyed", "unkeyed", "mapped"] = "keyed"
-    size: int = 800_000
+    size: int = 1_200_000
 
     @cached_property
     def names(self) -> list[str]:
@@ -132,14 +132,14 @@ WORKLOADS = {
     "one-experiment": Workload("1 experiment", experiments=1),
     "many-experiments": Workload("10,000 experiments", experiments=10_000),
     "two-arms": Workload("2 arms", arms=2),
-    "many-arms": Workload("1,000 arms", arms=1_000, size=400_000),
-    "eligible": Workload("20 eligible of 100 arms", arms=100, eligible=20, size=200_000),
-    "slates": Workload("slates of 5 from 100", arms=100, slate=5, size=200_000),
-    "segments": Workload("1,000 segments", segments=1_000, size=400_000),
+    "many-arms": Workload("1,000 arms", arms=1_000, size=800_000),
+    "eligible": Workload("20 eligible of 100 arms", arms=100, eligible=20, size=500_000),
+    "slates": Workload("slates of 5 from 100", arms=100, slate=5, size=500_000),
+    "segments": Workload("1,000 segments", segments=1_000, size=800_000),
     "half-life": Workload("half_life of 1 minute", settings={"half_life": "1m"}),
     "amount": Workload("amount rewards", settings={"reward": "amount"}),
     "half-rewards": Workload("half of events are rewards", period=2),
-    "long-ids": Workload("ids of 200 characters", id_chars=200, size=400_000),
+    "long-ids": Workload("ids of 200 characters", id_chars=200, size=800_000),
     "unkeyed": Workload("unkeyed input", arrival="unkeyed"),
-    "mapped": Workload("mapped sources", arrival="mapped", size=400_000),
+    "mapped": Workload("mapped sources", arrival="mapped", size=800_000),
 }

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from benchmarks.drain import Sample, Speed, speed_of
+from benchmarks.drain import STEADY, WHOLE, Sample, Speed, speed_of
 from benchmarks.tables import Figure, at_least, figures_table, medians, number
 from benchmarks.workloads import WORKLOADS, place_of
 from stream_ts import Engine
@@ -23,16 +23,17 @@ def test_a_workload_has_its_share_of_rewards_and_every_event_applies(name):
     assert engine.ledger()["applied"] == workload.experiments + len(events)
 
 
-def test_speed_leaves_out_the_warm_up_and_the_wait_after_the_last_output():
+def test_speed_leaves_out_the_warm_up_and_the_final_burst():
     samples = [
         Sample(time_s=0, outputs=10, cpu_s=5, resident=1),
         Sample(time_s=4, outputs=100, cpu_s=9, resident=7),
-        Sample(time_s=5, outputs=600, cpu_s=9.5, resident=3),
-        Sample(time_s=6, outputs=1000, cpu_s=10, resident=3),
+        Sample(time_s=5, outputs=100, cpu_s=9.5, resident=3),
+        Sample(time_s=6, outputs=900, cpu_s=10, resident=3),
+        Sample(time_s=6.6, outputs=1000, cpu_s=10.5, resident=3),
         Sample(time_s=9, outputs=1000, cpu_s=11, resident=3),
     ]
-    assert speed_of(samples, events_per_output=2, warm_up=0.3) == Speed(900, 1800, 7)
-    assert speed_of(samples, events_per_output=2, warm_up=0) == Speed(330, 396, 7)
+    assert speed_of(samples, 2, STEADY) == Speed(800, 1600, 7)
+    assert speed_of(samples, 2, WHOLE) == Speed(300, 360, 7)
 
 
 def test_tables_show_medians_and_judge_them_before_rounding():
