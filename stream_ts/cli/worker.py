@@ -55,7 +55,8 @@ def command(
         plan = _plan(connection, partitions, config, accept_lost_input)
         warm_up()
         if not stop.asked:  # Numba can swallow the interrupt.
-            uvloop.run(_serve(plan, host, port, forget_source))
+            # `uvloop.run` would wait for ever for tasks of Faust's that swallow cancellation.
+            uvloop.new_event_loop().run_until_complete(_serve(plan, host, port, forget_source))
 
 
 def _plan(
@@ -76,4 +77,9 @@ async def _serve(plan: Plan, host: str, port: int, forget: tuple[str, ...]) -> N
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    await run_worker(plan, host, port, forget, stop)
+    try:
+        await run_worker(plan, host, port, forget, stop)
+    finally:
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        if cancelled := [task for task in others if task.cancel()]:
+            await asyncio.wait(cancelled, timeout=1)

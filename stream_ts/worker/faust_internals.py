@@ -17,6 +17,7 @@ import faust
 from aiokafka.errors import KafkaError
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
+from mode.threads import WorkerThread
 
 from stream_ts.engine.routing import Records
 from stream_ts.kafka.connection import Connection
@@ -49,10 +50,22 @@ class PassThrough(faust.Schema[Any, Any]):
         return message.value
 
 
+class _Daemon(WorkerThread):
+    """A consumer that cannot stop must not keep the process, and so its partitions, for ever."""
+
+    def start(self) -> None:
+        self.daemon = True
+        super().start()
+
+    def stop(self) -> None:
+        self.is_stopped.wait(1)
+
+
 class _Thread(driver.AIOKafkaConsumerThread):
     """Runs aiokafka's consumer. A lock keeps each seek strictly between two fetches."""
 
     app: "BatchApp"
+    Worker = _Daemon
 
     def _create_worker_consumer(self, transport: Any) -> Any:
         self._assignor = self.app.assignor

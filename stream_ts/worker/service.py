@@ -5,7 +5,7 @@ import gc
 import logging
 import time
 from collections.abc import Collection
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from typing import Any
 
 from faust.types import StreamT
@@ -21,7 +21,8 @@ from stream_ts.worker.metrics import Metrics
 from stream_ts.worker.saver import Saver
 
 STALL_S = 60
-_STOP_S = 20
+# With the waits that follow it, a stop takes less than the 30 s that Kubernetes allows.
+_STOP_S = 15
 
 log = logging.getLogger(__name__)
 
@@ -102,8 +103,8 @@ class Worker:
             member.owned, member.inputs = {}, {}
             for task in (*tasks, stopping):
                 task.cancel()
-            with suppress(Exception):  # Leaves the group, so that others need not wait.
-                await asyncio.wait([asyncio.create_task(member.app.stop())], timeout=5)
+            # Leaves the group, so that others need not wait.
+            await asyncio.wait([asyncio.create_task(member.app.stop())], timeout=5)
 
 
 async def run_worker(

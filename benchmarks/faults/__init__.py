@@ -1,0 +1,1 @@
+"""Break an install under load, then recount it from its topics."""

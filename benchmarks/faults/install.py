@@ -1,0 +1,125 @@
+"""Real worker processes, started and watched from outside as an operator would."""
+
+import json
+import os
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from confluent_kafka import (
+    ConsumerGroupState,
+    ConsumerGroupTopicPartitions,
+    KafkaException,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, OffsetSpec
+
+from stream_ts.engine.warmup import warm_up
+from stream_ts.kafka.admin import ensure_topics
+from stream_ts.kafka.connection import Connection
+from stream_ts.local.ports import free_port
+from stream_ts.local.process import Child
+from stream_ts.local.services import STREAM_TS, answers
+
+PATIENCE_S = 150
+
+
+class Install:
+    """`workers` are those that should be running, with their ports. Use it in `with`."""
+
+    def __init__(self, connection: Connection, folder: Path, partitions: int) -> None:
+        self.connection = connection
+        self.workers: dict[Child, int] = {}
+        self.started: list[Child] = []
+        self.admin = AdminClient(
+            {
+                "bootstrap.servers": connection.broker,
+                "reconnect.backoff.max.ms": 500,
+                "log_level": 0,
+            }
+        )
+        warm_up()  # Or else each worker might compile, and miss its deadline.
+        self._partitions = ensure_topics(connection, partitions)
+        self._folder = folder
+        self._env = {key: text for key, text in os.environ.items() if "STREAM_TS_" not in key}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for worker in self.started:
+            worker.kill()
+
+    def start_worker(self, *options: str | Path) -> Child:
+        """Does not wait for it."""
+        name, port = f"worker-{len(self.started)}", free_port()
+        argv = self._command("worker", "--port", str(port), *options)
+        worker = Child(name, argv, self._folder / f"{name}.log", self._env)
+        self.workers[worker] = port
+        self.started.append(worker)
+        return worker
+
+    def stop_worker(self, worker: Child) -> None:
+        del self.workers[worker]
+        if worker.stop():
+            worker.check()
+
+    def kill_worker(self, worker: Child) -> None:
+        del self.workers[worker]
+        worker.kill()
+
+    def status(self) -> dict[str, Any]:
+        argv = self._command("status", "--json")
+        done = subprocess.run(argv, env=self._env, stdout=subprocess.PIPE, check=True)
+        report: dict[str, Any] = json.loads(done.stdout)
+        return report
+
+    def wait(self, what: str, condition: Callable[[], object]) -> None:
+        """Raises if a worker ends by itself meanwhile."""
+        deadline = time.monotonic() + PATIENCE_S
+        while time.monotonic() < deadline:
+            for worker in self.workers:
+                worker.check()
+            with suppress(KafkaException):
+                if condition():
+                    return
+            time.sleep(0.1)
+        raise TimeoutError(f"waited {PATIENCE_S} s for {what}")
+
+    def wait_for_group(self, absent: Child | None = None) -> None:
+        """Until the workers, and no others, have shared out the partitions and are ready."""
+        ports = [port for worker, port in self.workers.items() if worker is not absent]
+        name = self.connection.name
+
+        def settled() -> bool:
+            group = self.admin.describe_consumer_groups([name], request_timeout=3)[name].result()
+            stable = group.state == ConsumerGroupState.STABLE
+            return stable and len(group.members) == len(ports) and all(map(answers, ports))
+
+        self.wait(f"a group of {len(ports)}", settled)
+
+    def ends(self) -> dict[int, int]:
+        topic = self.connection.topics.events
+        asked = {TopicPartition(topic, n): OffsetSpec.latest() for n in range(self._partitions)}
+        found = self.admin.list_offsets(asked, request_timeout=3)
+        return {tp.partition: future.result().offset for tp, future in found.items()}
+
+    def unsaved(self, ends: dict[int, int]) -> int:
+        """How many records before these offsets of the events topic no checkpoint covers yet."""
+        name, topic = self.connection.name, self.connection.topics.events
+        asked = [ConsumerGroupTopicPartitions(name, [TopicPartition(topic, n) for n in ends])]
+        saved = self.admin.list_consumer_group_offsets(asked, request_timeout=3)[name].result()
+        return sum(max(0, ends[tp.partition] - max(0, tp.offset)) for tp in saved.topic_partitions)
+
+    def catch_up(self) -> None:
+        """Until all that the events topic holds now has been saved."""
+        ends: dict[int, int] = {}
+        self.wait("the topic's end", lambda: ends.update(self.ends()) or ends)
+        self.wait("the workers to catch up", lambda: not self.unsaved(ends))
+
+    def _command(self, command: str, *options: str | Path) -> list[str | Path]:
+        where = "--broker", self.connection.broker, "--name", self.connection.name
+        return [*STREAM_TS, command, *where, *options]

@@ -1,0 +1,107 @@
+"""Whatever would make counts inexact ends the worker, with the remedy as its last line."""
+
+import json
+import socket
+
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import NewPartitions
+
+from benchmarks.faults.verdict import counts_of
+from stream_ts.engine.routing import home_of
+from tests.support import free_port, produce, run
+from tests.worker.looking import (
+    assert_exact,
+    configure,
+    events,
+    experiment,
+    last_words,
+    stored,
+    total,
+    write,
+)
+
+
+def add_partitions(install, *topics):
+    for future in install.admin.create_partitions([NewPartitions(t, 6) for t in topics]).values():
+        future.result()
+
+
+def start_with_state(install):
+    produce(install.connection, [experiment("x"), *events("request", "x", range(10))])
+    worker = install.start_worker()
+    install.catch_up()
+    return worker
+
+
+def test_a_changed_partition_count_stops_running_and_starting_workers(install, connection):
+    topics = connection.topics
+    other = install.start_worker()
+    running = start_with_state(install), other
+    install.wait_for_group()
+    add_partitions(install, topics.events)
+    for worker in running:
+        message = last_words(install, worker)
+        assert f"{topics.events} has 6 partitions" in message and "another --name" in message
+
+    assert f"{topics.events} has 6" in last_words(install, install.start_worker())
+
+    add_partitions(install, topics.decisions, topics.rejects, topics.models, topics.changelog)
+    message = last_words(install, install.start_worker())
+    assert "built with 4" in message and "another --name" in message
+
+
+def test_a_changelog_that_is_not_compacted_is_refused(install, connection):
+    configure(install, connection.topics.changelog, {"cleanup.policy": "delete"})
+    assert "set cleanup.policy=compact" in last_words(install, install.start_worker())
+
+
+def test_lost_input_is_refused_until_the_loss_is_accepted(install, connection):
+    install.stop_worker(start_with_state(install))
+    produce(connection, events("request", "x", range(10, 15)))
+    unread = TopicPartition(connection.topics.events, home_of("x", 4), 16)
+    (deleted,) = install.admin.delete_records([unread]).values()
+    deleted.result()
+    message = last_words(install, install.start_worker())
+    assert "lost offsets 11 to 15" in message and "--accept-lost-input" in message
+
+    worker = install.start_worker("--accept-lost-input")
+    install.catch_up()
+    install.stop_worker(worker)
+    assert "lost offsets 11 to 15" in worker.output()
+
+    produce(connection, events("request", "x", range(15, 20)))
+    install.start_worker()
+    install.catch_up()
+    assert total(counts_of(install.status()), "x", "selections") == 15
+
+
+def test_state_from_a_later_release_is_refused(install, connection):
+    write(connection, connection.topics.changelog, [(2, "w.1.head", json.dumps({"version": 99}))])
+    message = last_words(install, install.start_worker())
+    assert "partition 2" in message and "99" in message and "upgrade" in message
+    assert list(stored(connection)) == [2]
+
+
+def test_a_refused_send_ends_the_worker_and_loses_nothing(install, connection):
+    decisions = connection.topics.decisions
+    worker = start_with_state(install)
+    configure(install, decisions, {"max.message.bytes": 100})
+    produce(connection, events("request", "x", range(10, 500)))
+    assert f"refused a write to {decisions}" in last_words(install, worker)
+
+    configure(install, decisions, {"max.message.bytes": 1_000_000})
+    install.start_worker()
+    assert total(assert_exact(install).counts, "x", "selections") == 500
+
+
+def test_a_busy_port_gives_one_clear_message(install, connection):
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        done = run("worker", "--port", busy.getsockname()[1], connection=connection, check=False)
+    assert done.returncode == 1
+    assert "another --port" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_missing_broker_gives_one_clear_message():
+    done = run("worker", "--broker", f"127.0.0.1:{free_port()}", check=False)
+    assert done.returncode == 1
+    assert "cannot reach Kafka" in done.stderr and len(done.stderr.splitlines()) == 1
