@@ -1,5 +1,6 @@
 """Read compacted topics from the start, outside any group, and keep reading."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -37,7 +38,7 @@ class Follower:
             await self.consumer.start()
             self._ends = await self.consumer.end_offsets(self._partitions)
         except KafkaError as error:
-            await self.consumer.stop()
+            await self.__aexit__()
             raise StreamTsError(
                 f"cannot reach Kafka at {self._connection.broker}: {error}"
             ) from None
@@ -46,7 +47,9 @@ class Follower:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.consumer.stop()
+        # With the broker away, `stop` can raise a stray CancelledError before it closes sockets.
+        await asyncio.wait([asyncio.create_task(self.consumer.stop())], timeout=1)
+        await self.consumer._client.close()
 
     async def latest(self, timeout_s: float) -> Sequence[Any]:
         """The next records, in order, or none after the timeout. Only each key's last is given."""

@@ -10,6 +10,7 @@ from aiokafka.producer.message_accumulator import MessageAccumulator
 from aiokafka.producer.transaction_manager import TransactionManager
 from faust.transport.drivers import aiokafka as driver
 
+from stream_ts.kafka.follower import Follower
 from stream_ts.kafka.publisher import Publisher
 from stream_ts.worker import faust_internals as ours
 from stream_ts.worker.table import StateTable
@@ -59,6 +60,7 @@ def test_each_override_still_has_its_original(kind):
         (ours._Thread, {"_turn", "_starts", "_batch"}, [driver.AIOKafkaConsumerThread]),
         (ours.BatchConsumer, set(), [driver.Consumer]),
         (ours.BatchApp, {"_assigned_in"}, [faust.App]),
+        (Follower, {"_connection", "_partitions", "_ends", "_fetch"}, [aiokafka.AIOKafkaConsumer]),
         (
             Publisher,
             {"_connection", "_failure", "_moved", "_producer", "_flying_bytes", *vars(Publisher)},
