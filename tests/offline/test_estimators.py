@@ -171,3 +171,10 @@ def test_a_reward_that_the_policy_cannot_take_is_named():
     trials = trials_of([0, 1] * 20, 2.5, 0.5)
     with pytest.raises(StreamTsError, match=r'line \d+: .*reward = "fraction" or "amount"'):
         learning(trials, Experiment(experiment="x", arms=["0", "1"]))
+
+
+def test_one_freak_propensity_does_not_stop_the_policy_learning():
+    trials = drawn(np.full(2000, 0.5), (0.1, 0.5))
+    trials.rows["propensity"][7] = 1e-6
+    target = learning(trials, Experiment(experiment="x", arms=["0", "1"]))
+    assert target.learned_from == pytest.approx(1000, abs=80)

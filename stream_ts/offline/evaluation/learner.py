@@ -24,6 +24,7 @@ from stream_ts.offline.evaluation.trials import Trials
 from stream_ts.offline.tables.files import Progress, unreported
 
 _CHUNK_ROWS = 10_000
+_FREAK_ROWS = 10
 _FIELDS = ["decision", "line", "time", "segment", "offer", "position", "arm", "reward"]
 # As in the engine, choices see new evidence once it has grown by this share, or this many tries.
 _REFRESH_SHARE, _REFRESH_TRIES = 1 / 64, 32
@@ -81,9 +82,10 @@ def learning(trials: Trials, experiment: Experiment, progress: Progress = unrepo
         raise StreamTsError("half_life needs the rows' times: name their column with --time")
     learner = _Learner(experiment, trials)
     numbers = {name: number for number, name in enumerate(trials.arms)}
-    # One rare row must not starve the policy: rows below the rate are always kept, and are few.
+    # A few freak or thin rows must not starve the policy: rows below the rate are always kept.
     odds = rows["propensity"] / rows["weight"]
-    rate = max(odds.min(), trials.thin_propensity() / rows["weight"].max())
+    freaks = min(_FREAK_ROWS, len(rows) // 100)
+    rate = max(np.partition(odds, freaks)[freaks], trials.thin_propensity() / rows["weight"].max())
     kept = (
         np.random.default_rng([experiment.seed % 2**64, len(rows)]).random(len(rows)) < rate / odds
     )
