@@ -80,10 +80,6 @@ def command(file: str, columns: Columns, **options: Any) -> None:
         _replay(log, **options)
 
 
-# Here --segment picks a segment to show, as it does in `status`.
-next(one for one in command.params if one.name == "table_segment").opts = ["--segment-column"]
-
-
 def _replay(
     log: Any,
     *,

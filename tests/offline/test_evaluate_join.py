@@ -2,6 +2,7 @@
 
 import json
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -107,3 +108,14 @@ def test_a_click_for_an_experiment_that_does_not_exist_is_named(tmp_path):
     click = {"type": "click", "experiment": "X", "id": 1, "ts": 2}
     trials = read_events(write(tmp_path / "log", [EXPERIMENT, decided(1, 1), click]), None)
     assert "line 3; the first: there is no experiment 'X'" in trials.notes[0]
+
+
+@pytest.mark.parametrize("name", ["home", "slates", "loop"])
+def test_totals_of_a_real_export_equal_those_of_status(name):
+    export = Path(__file__).with_name("export-version-1.jsonl")
+    counts = json.loads(export.with_suffix(".status.json").read_text())["counts"][name]
+    trials = read_events(Log(export), name, include_open=True)
+    for number, arm in enumerate(trials.arms):
+        rewards = trials.rows["reward"][trials.rows["arm"] == number]
+        _, wins, losses, pending = counts[arm]
+        assert (len(rewards), rewards.sum()) == (wins + losses + pending, wins)

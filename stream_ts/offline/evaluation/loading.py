@@ -59,9 +59,7 @@ def load_trials(
         raise StreamTsError(
             f"{path} is a log of events: the options that name columns are for tables"
         )
-    log = Log(path)
-    log.progress = progress
-    trials = read_events(log, experiment, include_open)
+    trials = read_events(Log(path, progress=progress), experiment, include_open)
     if not len(trials.rows):
         problem = f"{path} has no tries of experiment {trials.experiment!r} to evaluate on"
         raise StreamTsError("; ".join([problem, *trials.notes]))

@@ -78,7 +78,8 @@ class Columns:
 
 
 def option(role: str) -> str:
-    return "--experiment-column" if role == "experiment" else f"--{role}"
+    """Plain --experiment and --segment pick one by its name, as they do in `status`."""
+    return f"--{role}-column" if role in ("experiment", "segment") else f"--{role}"
 
 
 def _key(name: str) -> str:
