@@ -29,7 +29,7 @@ from stream_ts.serving.reports import Reports
 # Blocks until the experiments are live, or raises.
 Apply = Callable[[list[Experiment]], None]
 
-_DECISION_WAIT_S = 0.25
+_DECISION_WAIT_S = 0.5
 _EVENT_WAIT_S = 5
 _MODEL_WAIT_S, _MODEL_LOOK_S = 5, 0.01
 

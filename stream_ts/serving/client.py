@@ -1,6 +1,7 @@
 """The Python client: chooses in the caller's process, and logs to Kafka from one thread."""
 
 import asyncio
+import logging
 import os
 import threading
 import weakref
@@ -18,6 +19,7 @@ from stream_ts.serving.link import BUFFER_BYTES, Link
 from stream_ts.serving.outbox import Undelivered
 
 _TIMEOUT_S = 30.0
+_THREAD = "stream-ts client"
 _FORKED = (
     "this client was opened before the process forked, and its thread stayed in the parent: "
     "open one in each child, such as in gunicorn's post_fork"
@@ -52,7 +54,7 @@ class Client(Decider):
         self._stopped: Future[None] = Future()
         opened: Future[Link] = Future()
         life = self._live(Link(connection, buffer_bytes), opened)
-        threading.Thread(target=uvloop.run, args=(life,), name="stream-ts", daemon=True).start()
+        threading.Thread(target=uvloop.run, args=(life,), name=_THREAD, daemon=True).start()
         try:
             super().__init__(opened.result(), remembered_ids)
             warm_up()
@@ -149,3 +151,7 @@ def _after_fork() -> None:
 
 
 os.register_at_fork(after_in_child=_after_fork)
+
+# aiokafka logs many errors a second while a broker is away. The caller's own use of it still logs.
+for _logger in ("aiokafka", "aiokafka.consumer.fetcher", "aiokafka.producer.sender"):
+    logging.getLogger(_logger).addFilter(lambda record: record.threadName != _THREAD)

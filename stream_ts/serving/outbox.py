@@ -23,6 +23,7 @@ _DECISIONS_PART = 0.75
 _CROWDED_BYTES = 4 * 1024 * 1024
 _TURN_EVERY, _TURN_S = 128, 1e-5
 _WARN_EVERY_S = 10
+_AWAY = "Kafka is not taking events. They wait in memory, and choices use the last model."
 
 
 class Undelivered(StreamTsError):
@@ -116,7 +117,9 @@ class Outbox:
             self._stirred.clear()
             receipt, self._receipt = self._receipt, Receipt()
             self._hand_over()
+            warning = self._loop.call_later(_WARN_EVERY_S, log.warning, _AWAY)
             await self._publisher.flush()
+            warning.cancel()
             receipt.time = time.monotonic()
 
     def undelivered(self) -> int:

@@ -38,7 +38,7 @@ def test_the_examples_work_and_a_restart_loses_nothing(tmp_path, processes):
     first_steps, report, more_decisions = blocks("sh")
     install = up()
     _, decision, _ = curl(first_steps)
-    assert decision | {"arm": "green"} == json.loads(blocks("json")[0])
+    assert decision | {"arm": "green", "logged": True} == json.loads(blocks("json")[0])
     unpaid, slate = curl(more_decisions)
     assert len(slate["slate"]) == 2
     assert install.stop() == 0
