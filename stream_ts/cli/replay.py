@@ -8,7 +8,6 @@ from typing import Any
 import click
 
 from stream_ts.bandit.model import report_of
-from stream_ts.cli.adjusting import Install
 from stream_ts.cli.columns import column_options
 from stream_ts.cli.logs import AnyLog, open_log
 from stream_ts.cli.meter import meter
@@ -96,9 +95,15 @@ def _replay(
     wait: float,
 ) -> None:
     verifier = Verifier(log) if verify else None
-    install = Install(connection, wait, log.header) if apply or into else None
-    if install:
-        install.target(into) if into else install.check_repair()
+    install = None
+    if apply or into:
+        from stream_ts.cli.adjusting import Install  # Kafka's clients are slow to import.
+
+        install = Install(connection, wait, log.header)
+        if into:
+            install.target(into)
+        else:
+            install.check_repair()
     replay = Replay(log.header, partial(Watcher, explain)) if explain else Replay(log.header)
     whole, leaving = Replay(log.header), Without(without)
     history = None

@@ -4,11 +4,13 @@ import heapq
 import os
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from tempfile import TemporaryFile
+from tempfile import TemporaryFile, gettempdir
 from typing import Any, Self, TypeVar
 
 import cramjam
 import msgspec
+
+from stream_ts.errors import StreamTsError
 
 _RUN_ROWS = 200_000
 _BLOCK_ROWS = 1000
@@ -29,8 +31,17 @@ class Spool:
         self._file.close()
 
     def put(self, value: Any) -> Place:
-        offset = self._file.seek(0, os.SEEK_END)
-        return offset, self._file.write(bytes(cramjam.lz4.compress_block(_encode(value))))
+        packed = bytes(cramjam.lz4.compress_block(_encode(value)))
+        try:
+            offset = self._file.seek(0, os.SEEK_END)
+            self._file.write(packed)
+            self._file.flush()
+        except OSError as error:
+            raise StreamTsError(
+                f"cannot write a temporary file in {gettempdir()} ({error.strerror}): "
+                "make room there, or set TMPDIR to another folder"
+            ) from None
+        return offset, len(packed)
 
     def get(self, place: Place) -> Any:
         self._file.seek(place[0])

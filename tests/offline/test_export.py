@@ -114,6 +114,9 @@ def test_an_export_reproduces_a_run_with_a_kill_a_rebalance_and_bad_events(
     failed = invoke("replay", write(tmp_path / "altered", log), "--verify", fails=True)
     assert f"decision '{altered['id']}' of experiment 'home' differs" in failed.stderr
 
+    # As a worker does after a crash, whether or not this one's came between two checkpoints.
+    again = [raw for raw in on_topic if b'"slates"' in raw][:100]
+    produce(connection, again, connection.topics.decisions, key=lambda _: "slates")
     export(connection, tmp_path / "one.gz", "--experiment", "slates")
     assert (tmp_path / "one.gz").read_bytes().startswith(b"\x1f\x8b")
     assert counts(replayed(tmp_path / "one.gz", "--verify")) == {"slates": counts(live)["slates"]}
