@@ -115,6 +115,11 @@ def test_totals_of_a_real_export_equal_those_of_status(name):
     export = Path(__file__).with_name("export-version-1.jsonl")
     counts = json.loads(export.with_suffix(".status.json").read_text())["counts"][name]
     trials = read_events(Log(export), name, include_open=True)
+    for event in map(json.loads, export.read_text().splitlines()):
+        if (event["type"], event.get("experiment")) == ("adjust", name):  # Counts, but no rows.
+            for change in event["changes"]:
+                counts[change["arm"]][1] -= change.get("wins", 0)
+                counts[change["arm"]][2] -= change.get("losses", 0)
     for number, arm in enumerate(trials.arms):
         rewards = trials.rows["reward"][trials.rows["arm"] == number]
         _, wins, losses, pending = counts[arm]

@@ -55,7 +55,8 @@ def doubly_robust(target: Target) -> Estimate:
 
     errors, direct = rows["reward"] - of_logged, plain @ of_policy
     terms = shares * errors + plain * (of_policy - direct - shares @ errors)
-    return _interval(rows, direct + shares @ errors, shares, terms, wanted[found == 0].sum())
+    value, blind = direct + shares @ errors, wanted[found == 0].sum()
+    return _interval(rows, value, shares, terms, blind, thin=bool((weights < target.weights).any()))
 
 
 def _weighted_mean(rows: Array, weights: Array) -> Estimate:
@@ -64,11 +65,16 @@ def _weighted_mean(rows: Array, weights: Array) -> Estimate:
     return _interval(rows, value, shares, shares * (rows["reward"] - value))
 
 
-def _interval(rows: Array, value: float, shares: Array, terms: Array, blind: float = 0) -> Estimate:
+def _interval(
+    rows: Array, value: float, shares: Array, terms: Array, blind: float = 0, thin: bool = False
+) -> Estimate:
     """A score interval: like Wilson's, it lets the variance follow the mean that is being tested.
 
     So it leans away from zero when wins are few. `shares` are the rewards' weights in the estimate,
     `terms` the rows' parts in its error, and `blind` the share of traffic with no row behind it.
+
+    The tested mean differs from the estimate equally in every row or, if some are `thin`, mostly in
+    the heavy ones: an arm that was dropped for bad luck is where the estimate is likeliest wrong.
     """
     rewards = rows["reward"]
     variance = np.square(np.bincount(rows["decision"], terms)).sum()
@@ -78,9 +84,10 @@ def _interval(rows: Array, value: float, shares: Array, terms: Array, blind: flo
     else:
         spread = rewards - rewards.mean()
         slope, curve = (spread**3).sum() / (spread @ spread or 1), 0
-    # Solve d^2 = z^2 (variance + shares.shares (slope d - curve d^2)) for the distance d.
-    pull = _Z**2 * (shares @ shares)
-    a, b = 1 + pull * curve, pull * slope / 2
+    # Solve d^2 = z^2 (variance + sum(shares^2 (slope e - curve e^2))), where e = d * shifts.
+    squares = shares**2
+    shifts = shares / squares.sum() if thin else np.ones(len(shares))
+    a, b = 1 + _Z**2 * curve * (squares @ shifts**2), _Z**2 * slope * (squares @ shifts) / 2
     reach = math.sqrt(b * b + a * _Z**2 * variance)
     low = value + (b - reach) / a - blind * max(0, rewards.mean() - least)
     high = value + (b + reach) / a + blind * max(0, most - rewards.mean())
