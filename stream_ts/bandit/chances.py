@@ -68,38 +68,59 @@ def _add_rival(above: Array, cdf: Array, below: Array) -> None:
 
 
 @kernel
+def _for_ranks(table: Array, arms: Array, length: int) -> Array:
+    """The part of a table that the first `length` ranks need, with a row for each of `arms`.
+
+    The draw of rank k lies among about sqrt(k) others, so a stretch that holds more is cut up.
+    """
+    last = table.shape[1] - 1
+    pieces = np.empty(last, np.int64)
+    first, nodes, above = last, 1, 0.0
+    # Scores that far more arms than the slate holds are expected to beat cannot make it in.
+    while first > 0 and above <= 2 * length + 16:
+        first -= 1
+        inside = 0.0
+        for arm in arms:
+            inside += table[arm, first + 1] - table[arm, first]
+        pieces[first] = 1 + int(inside / (1 + above) ** 0.5)
+        nodes, above = nodes + pieces[first], above + inside
+    cut = np.empty((len(arms), nodes), np.float32)
+    for row in range(len(arms)):
+        cdf, node = table[arms[row]], 0
+        for at in range(first, last):
+            cut[row, node] = cdf[at]
+            for piece in range(1, pieces[at]):
+                cut[row, node + piece] = cdf[at] + (cdf[at + 1] - cdf[at]) * piece / pieces[at]
+            node += pieces[at]
+        cut[row, node] = cdf[last]
+    return cut
+
+
+@kernel
 def chances_of_ranks(table: Array, arms: Array, ranking: Array) -> Array:
     """For each arm of `ranking`, the chance that its draw has that rank among those of `arms`."""
     length = len(ranking)
-    # Scores that far more arms than the slate holds are expected to beat cannot make it in.
-    start, end = 0, table.shape[1] - 1
-    while end - start > 1:
-        middle = (start + end) // 2
-        beaten_by = 0.0
-        for arm in arms:
-            beaten_by += 1 - table[arm, middle]
-        if beaten_by > 2 * length + 16:
-            start = middle
-        else:
-            end = middle
-    stretches = table.shape[1] - 1 - start
+    cut = _for_ranks(table, arms, length)
+    stretches = cut.shape[1] - 1
     below = np.empty(2 * stretches)
     above = np.zeros((length, 2 * stretches))
     above[0] = 1
     ranked = np.zeros(len(table), np.bool_)
     for arm in ranking:
         ranked[arm] = True
-    for arm in arms:
-        if not ranked[arm]:
-            _add_rival(above, table[arm, start:], below)
+    rows = np.empty(len(table), np.int64)
+    for row in range(len(arms)):
+        rows[arms[row]] = row
+        if not ranked[arms[row]]:
+            _add_rival(above, cut[row], below)
 
     chances = np.zeros(length)
     for rank in range(length):
         others = above[: rank + 1].copy()
         for arm in ranking:
             if arm != ranking[rank]:
-                _add_rival(others, table[arm, start:], below)
-        cdf = table[ranking[rank], start:]
+                _add_rival(others, cut[rows[arm]], below)
+        cdf = cut[rows[ranking[rank]]]
         for at in range(stretches):
             mass = cdf[at + 1] - cdf[at]
             chances[rank] += mass * (others[rank, at] + others[rank, stretches + at]) / 2

@@ -15,10 +15,14 @@ import math
 import numpy as np
 
 from stream_ts.bandit.compiled import Array, Record, kernel
-from stream_ts.bandit.layout import DELAY_BINS, RINGS, SLOTS
+from stream_ts.bandit.layout import DELAY_BINS, RINGS, SLOTS, TRIAL_REWARD
 
 # A bin that few tries have reached is taken to hold this much of the bin before it.
 _TAIL = 0.7
+# Open tries count against an arm until they are as many as would bring this many wins...
+_RESTRAINT_WINS = 3.0
+# ...though only half as many while the experiment's rate rests on this many.
+_SURE_WINS = 5.0
 _EDGES = np.array([0.0] + [2 ** (edge / 2) for edge in range(DELAY_BINS)])
 
 
@@ -68,7 +72,12 @@ def _younger(rings: Array, stand: int, now: float, ticks: float) -> float:
 
 @kernel
 def delay_curve(experiment: Record, stand: int, now: int) -> Array:
-    """The share of tries that win by the end of each bin. `stand` is the root's tick."""
+    """The share of tries that win by the end of each bin. `stand` is the root's tick.
+
+    Empty if no try is ever open.
+    """
+    if experiment.trial == TRIAL_REWARD:
+        return np.empty(0)
     curve = np.empty(DELAY_BINS)
     wins = 0.0
     for at in range(DELAY_BINS):
@@ -120,3 +129,23 @@ def undecided(experiment: Record, curve: Array, stand: int, now: int) -> Array:
             if ring < RINGS - 1:
                 factors[at] -= shares[(ring + 1) * SLOTS + (slot >> 2) % SLOTS]
     return factors
+
+
+@kernel
+def restraint(experiment: Record, curve: Array, in_flight: Array) -> Array:
+    """How many of each arm's undecided tries count as losses all the same.
+
+    A flat prior makes a new arm look far better than any real one, so it would take all traffic
+    until its first results came, which is much more than it takes to judge it. A few dozen losses
+    on account stop that, hardly move an arm with a record, and go as the tries are decided.
+    """
+    if len(curve) == 0:
+        return in_flight
+    wins, rate = 0.0, min(curve[-1], 1.0)
+    for at in range(DELAY_BINS):
+        wins += experiment.delays[at]
+    most = _RESTRAINT_WINS * (1 - rate) / rate * wins / (wins + _SURE_WINS)
+    held = np.empty(len(in_flight))
+    for arm in range(len(held)):
+        held[arm] = min(in_flight[arm], most)
+    return held

@@ -1,17 +1,15 @@
-"""Record tries and wins, and read them back as evidence.
+"""Record tries and wins.
 
 Nothing here knows whether a window has been closed: a try is a whole loss once it is a window old
 by the experiment's own clock. So when the worker gets round to closing changes no choice.
-
-With a half-life, an event at time t has weight 2^((t - landmark) / half_life), and sums are scaled
-back when read (Cormode et al.'s forward decay), so the order of events does not matter.
 """
 
-import numpy as np
 
 from stream_ts.bandit.compiled import Array, Record, kernel
-from stream_ts.bandit.delay import age, count_recent, delay_bin, undecided
-from stream_ts.bandit.layout import EVIDENCE, POSITION_GROUP, POSITIONS, TRIAL_REWARD
+from stream_ts.bandit.delay import age, count_recent, delay_bin
+from stream_ts.bandit.fitting import refit
+from stream_ts.bandit.layout import POSITION_GROUP, POSITIONS, TRIAL_REWARD
+from stream_ts.bandit.weighing import fading, weight
 
 # How far an open try moves a posterior, where a settled outcome moves it by 1.
 _OPEN_TRY = 0.25
@@ -21,19 +19,6 @@ _REBASE_HALF_LIVES = 32
 @kernel
 def cells_of(experiment: Record, segment: Record, cells: Array) -> Array:
     return cells[segment.first_cell : segment.first_cell + experiment.arms]
-
-
-@kernel
-def weight(experiment: Record, segment: Record, time: int) -> float:
-    if experiment.half_life == 0:
-        return 1.0
-    return float(2.0 ** ((time - segment.landmark) / experiment.half_life))
-
-
-@kernel
-def fading(experiment: Record, segment: Record, now: int) -> float:
-    """What turns a segment's stored sums into their worth at `now`."""
-    return 1 / weight(experiment, segment, now)
 
 
 @kernel
@@ -79,6 +64,9 @@ def add_try(
 ) -> None:
     """Count a try at slate position `at`. It stays open, unless rewards are their own trials."""
     touch(experiment, segments, cells, index)
+    # Not left to the next choice, because all choices may be made elsewhere.
+    if segments[experiment.root].moved >= experiment.refit_due:
+        refit(experiment, segments, cells)
     is_open = experiment.trial != TRIAL_REWARD
     tick, now = time // experiment.tick, segments[index].tick
     if is_open:
@@ -133,27 +121,3 @@ def add_win(
 @kernel
 def _group(position: int) -> int:
     return POSITION_GROUP[min(position, len(POSITION_GROUP) - 1)]
-
-
-@kernel
-def evidence(experiment: Record, segment: Record, cells: Array, curve: Array, now: int) -> Array:
-    """Each arm's evidence at `now`: faded, with tries discounted for delay and for position."""
-    found = np.zeros(experiment.arms, EVIDENCE)
-    factors = undecided(experiment, curve, segment.tick, now) if len(curve) else curve
-    fade = fading(experiment, segment, now)
-    for arm in range(experiment.arms):
-        cell = cells[segment.first_cell + arm]
-        tries = seen = wins = not_yet = 0.0
-        for position in range(POSITIONS):
-            tries += cell.tries[position]
-            seen += cell.tries[position] * experiment.visibility[position]
-            wins += cell.hits[position]
-        if tries > 0:
-            for slot in range(len(factors)):
-                if cell.unpaid[slot]:
-                    not_yet += factors[slot] * cell.unpaid[slot]
-            one = found[arm]
-            one.wins = wins * fade
-            one.tries = max(one.wins, (tries * fade - max(0.0, not_yet)) * (seen / tries))
-            one.total, one.squares = cell.total * fade, cell.squares * fade
-    return found

@@ -5,12 +5,14 @@ import math
 import numpy as np
 
 from stream_ts.bandit.compiled import Array, Record, kernel
-from stream_ts.bandit.evidence import cells_of, evidence, fading
+from stream_ts.bandit.delay import delay_curve
 from stream_ts.bandit.layout import NONE, POSITIONS
 from stream_ts.bandit.posterior import in_units, units
+from stream_ts.bandit.weighing import evidence, fading
 
 # Each refit starts from the last, so a few rounds are enough.
 _ROUNDS = 4
+_REFIT_SHARE, _REFIT_MOST = 1 / 32, 1000.0
 # A position is taken to be as visible as the one above it, with the weight of this many wins.
 _VISIBILITY_PRIOR = 2.0
 # Segments are taken to differ by this many standard errors more than they appear to.
@@ -19,7 +21,19 @@ UNFITTED_POOLING = 20.0
 
 
 @kernel
-def fit_visibility(experiment: Record, segments: Array, cells: Array) -> None:
+def refit(experiment: Record, segments: Array, cells: Array) -> None:
+    """Fit again, and set how far evidence may move before the next time."""
+    root = segments[experiment.root]
+    if experiment.slate_tries[0] + experiment.slate_tries[1] > 0:
+        _fit_visibility(experiment, segments, cells)
+    if experiment.segments > 1:
+        _fit_pooling(experiment, segments, cells)
+    cost = experiment.arms * (experiment.segments + 1) / 8
+    experiment.refit_due = root.moved + max(cost, min(root.moved * _REFIT_SHARE, _REFIT_MOST))
+
+
+@kernel
+def _fit_visibility(experiment: Record, segments: Array, cells: Array) -> None:
     """Fit wins = tries x visibility(position) x rate(arm), by turns, with the first position 1.
 
     Where most slates have a segment, each segment's arm has its own rate; otherwise an arm that is
@@ -32,7 +46,8 @@ def fit_visibility(experiment: Record, segments: Array, cells: Array) -> None:
         index = segments[experiment.root].next if segmented else experiment.root
         while index != NONE:
             fade = fading(experiment, segments[index], experiment.clock)
-            for cell in cells_of(experiment, segments[index], cells):
+            for arm in range(experiment.arms):
+                cell = cells[segments[index].first_cell + arm]
                 hits = seen = 0.0
                 for at in range(POSITIONS):
                     hits += cell.hits[at]
@@ -49,18 +64,19 @@ def fit_visibility(experiment: Record, segments: Array, cells: Array) -> None:
 
 
 @kernel
-def fit_pooling(experiment: Record, segments: Array, cells: Array, curve: Array) -> None:
+def _fit_pooling(experiment: Record, segments: Array, cells: Array) -> None:
     """Estimate how far an arm's rate varies between segments, from the chi-squared statistic.
 
     With an intraclass correlation of r, the other segments are worth a prior of 1/r - 1 tries.
     """
     root, now = segments[experiment.root], experiment.clock
-    unit = units(experiment, evidence(experiment, root, cells, curve, now))
+    curve = delay_curve(experiment, root.tick, now)
+    unit = units(experiment, evidence(experiment, root, cells, curve, now)[0])
     # For each arm, over segments: how many, tries, wins, tries squared, wins squared over tries.
     sums = np.zeros((experiment.arms, 5))
     index = root.next
     while index != NONE:
-        found = evidence(experiment, segments[index], cells, curve, now)
+        found = evidence(experiment, segments[index], cells, curve, now)[0]
         for arm in range(experiment.arms):
             tries, wins = found[arm].tries, in_units(found[arm], unit[arm])
             if tries >= 1:

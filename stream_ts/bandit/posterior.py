@@ -1,5 +1,7 @@
 """From evidence to each arm's posterior."""
 
+import math
+
 import numpy as np
 
 from stream_ts.bandit.compiled import Array, Record, kernel
@@ -9,6 +11,10 @@ from stream_ts.bandit.layout import AMOUNT
 # to be this much more spread out, which leaves room for a large one that is yet to come.
 _AMOUNT_PRIOR = 8.0
 _AMOUNT_SPREAD = 2.0
+# The chance that a segment is unlike the others, however alike those are, and how many wins their
+# evidence is then worth to it.
+_ODD_CHANCE = 0.02
+_ODD_WINS = 2.0
 
 
 @kernel
@@ -40,21 +46,64 @@ def in_units(found: Record, unit: float) -> float:
 
 
 @kernel
+def _borrowed(own: Record, overall: Record, unit: float, pooling: float) -> tuple[float, float]:
+    """The successes and failures that a segment's arm takes from the other segments."""
+    tries = overall.tries - own.tries
+    if tries <= 0:
+        return 0.0, 0.0
+    wins = min(max(in_units(overall, unit) - in_units(own, unit), 0.0), tries)
+    share = pooling / (pooling + tries)
+    return share * wins, share * (tries - wins)
+
+
+@kernel
+def _log_beta(alpha: float, beta: float) -> float:
+    return math.lgamma(alpha) + math.lgamma(beta) - math.lgamma(alpha + beta)
+
+
+@kernel
+def _log_likelihood(arms: Array, own: Array, overall: Array, unit: Array, pooling: float) -> float:
+    """Of a segment's own evidence, if it borrows this much."""
+    total = 0.0
+    for arm in range(len(own)):
+        if 0 < own[arm].tries < overall[arm].tries:
+            alpha, beta = _borrowed(own[arm], overall[arm], unit[arm], pooling)
+            alpha, beta = alpha + arms[arm].prior[0], beta + arms[arm].prior[1]
+            wins = in_units(own[arm], unit[arm])
+            total += _log_beta(alpha + wins, beta + own[arm].tries - wins) - _log_beta(alpha, beta)
+    return total
+
+
+@kernel
+def _own_pooling(usual: float, arms: Array, own: Array, overall: Array, unit: Array) -> float:
+    """How many tries one segment may borrow: fewer, the likelier that it is an odd one out."""
+    wins, tries = 1.0, 2.0
+    for arm in range(len(overall)):
+        wins, tries = wins + in_units(overall[arm], unit[arm]), tries + overall[arm].tries
+    odd = _ODD_WINS * tries / max(min(wins, tries - wins), 1.0)
+    if usual <= odd:
+        return usual
+    support = _log_likelihood(arms, own, overall, unit, usual)
+    support -= _log_likelihood(arms, own, overall, unit, odd)
+    chance = _ODD_CHANCE / (_ODD_CHANCE + (1 - _ODD_CHANCE) * math.exp(min(support, 700.0)))
+    return 1 / (chance / odd + (1 - chance) / usual)
+
+
+@kernel
 def set_posteriors(
-    experiment: Record, arms: Array, own: Array, overall: Array, posteriors: Array
+    experiment: Record, arms: Array, own: Array, overall: Array, held: Array, posteriors: Array
 ) -> None:
-    """Add a segment's own evidence, and some of the others', to the priors in the root's cells."""
+    """Add a segment's own evidence, and some of the others', to the priors in the root's cells.
+
+    `held` has the open tries that count against each arm for now.
+    """
     unit = units(experiment, overall)
+    pooling = _own_pooling(experiment.pooling, arms, own, overall, unit)
     for arm in range(len(posteriors)):
-        wins, tries = in_units(own[arm], unit[arm]), own[arm].tries
-        other_tries = overall[arm].tries - tries
-        if other_tries > 0:
-            other_wins = in_units(overall[arm], unit[arm]) - wins
-            borrowed = experiment.pooling / (experiment.pooling + other_tries)
-            wins += borrowed * min(max(other_wins, 0.0), other_tries)
-            tries += borrowed * other_tries
+        wins = in_units(own[arm], unit[arm])
+        other_wins, other_losses = _borrowed(own[arm], overall[arm], unit[arm], pooling)
         one = posteriors[arm]
-        one.alpha = arms[arm].prior[0] + wins
-        one.beta = arms[arm].prior[1] + max(tries - wins, 0.0)
+        one.alpha = arms[arm].prior[0] + wins + other_wins
+        one.beta = arms[arm].prior[1] + (own[arm].tries - wins) + other_losses + held[arm]
         one.unit = unit[arm]
         one.scale = unit[arm] * arms[arm].value * arms[arm].playing

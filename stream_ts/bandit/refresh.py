@@ -9,11 +9,12 @@ import numpy as np
 
 from stream_ts.bandit.choice import set_plain_shares, whole_table
 from stream_ts.bandit.compiled import Array, Record, kernel
-from stream_ts.bandit.delay import delay_curve
-from stream_ts.bandit.evidence import cells_of, evidence, touch
-from stream_ts.bandit.fitting import fit_pooling, fit_visibility
-from stream_ts.bandit.layout import EVIDENCE, NONE, TRIAL_REWARD, Bandits
+from stream_ts.bandit.delay import delay_curve, restraint
+from stream_ts.bandit.evidence import cells_of, touch
+from stream_ts.bandit.fitting import refit
+from stream_ts.bandit.layout import EVIDENCE, NONE, Bandits
 from stream_ts.bandit.posterior import set_posteriors
+from stream_ts.bandit.weighing import evidence
 
 _STALE_MS = 1000
 _EVIDENCE_SHARE = 1 / 64
@@ -27,14 +28,6 @@ def is_stale(experiment: Record, segments: Array, index: int) -> bool:
         or segments[experiment.root].moved >= segment.root_due
         or experiment.clock - segment.frozen_at >= _STALE_MS
     )
-
-
-@kernel
-def _curve(experiment: Record, root: Record, now: int) -> Array:
-    """Empty if no try is ever open."""
-    if experiment.trial == TRIAL_REWARD:
-        return np.empty(0)
-    return delay_curve(experiment, root.tick, now)
 
 
 @kernel
@@ -54,17 +47,17 @@ def refresh(bandits: Bandits, index: int) -> None:
     experiment = bandits.experiments[segment.experiment]
     root, now, arms = segments[experiment.root], experiment.clock, experiment.arms
     touch(experiment, segments, cells, index)
-    curve = _curve(experiment, root, now)
-    refit = root.moved >= experiment.refit_due
-    if refit and experiment.slate_tries[0] + experiment.slate_tries[1] > 0:
-        fit_visibility(experiment, segments, cells)
-    if refit and experiment.segments > 1:
-        fit_pooling(experiment, segments, cells, curve)
+    if root.moved >= experiment.refit_due:
+        refit(experiment, segments, cells)
 
-    overall = evidence(experiment, root, cells, curve, now)
-    own = overall if index == experiment.root else evidence(experiment, segment, cells, curve, now)
+    curve = delay_curve(experiment, root.tick, now)
+    overall, in_flight = evidence(experiment, root, cells, curve, now)
+    own = overall
+    if index != experiment.root:
+        own = evidence(experiment, segment, cells, curve, now)[0]
     posteriors = cells_of(experiment, segment, bandits.frozen)
-    set_posteriors(experiment, cells_of(experiment, root, cells), own, overall, posteriors)
+    held = restraint(experiment, curve, in_flight)
+    set_posteriors(experiment, cells_of(experiment, root, cells), own, overall, held, posteriors)
     set_plain_shares(bandits.policies[segment.experiment], posteriors)
 
     most = max(32.0, float(arms))
@@ -72,9 +65,6 @@ def refresh(bandits: Bandits, index: int) -> None:
     # A segment sees a small part of the root's traffic, so it can let more of that pass.
     segment.root_due = root.moved + _patience(arms, overall, np.inf) * (1 + experiment.segments / 8)
     segment.frozen_at, segment.table_nodes = now, 0
-    if refit:
-        cost = arms * (experiment.segments + 1) / 8
-        experiment.refit_due = root.moved + max(cost, 2 * _patience(arms, overall, 500.0))
 
 
 @kernel
@@ -111,17 +101,18 @@ def summarise(
     root = bandits.segments[indexes[0]]
     experiment = bandits.experiments[root.experiment]
     now = max(now, experiment.clock)
-    curve = _curve(experiment, root, now)
+    curve = delay_curve(experiment, root.tick, now)
     arms = cells_of(experiment, root, bandits.cells)
-    overall = evidence(experiment, root, bandits.cells, curve, now)
+    overall, in_flight = evidence(experiment, root, bandits.cells, curve, now)
+    held = restraint(experiment, curve, in_flight)
     for row in range(len(indexes)):
         own = np.zeros(experiment.arms, EVIDENCE)
         if indexes[row] != NONE:
             segment = bandits.segments[indexes[row]]
-            own = evidence(experiment, segment, bandits.cells, curve, now) if row else overall
+            own = evidence(experiment, segment, bandits.cells, curve, now)[0] if row else overall
             for arm in range(experiment.arms):
                 cell, count = bandits.cells[segment.first_cell + arm], counts[row, arm]
                 count.selections, count.wins = cell.selections, cell.wins
                 count.losses, count.pending = cell.losses, cell.pending
                 found[row, arm] = own[arm]
-        set_posteriors(experiment, arms, own, overall, posteriors[row])
+        set_posteriors(experiment, arms, own, overall, held, posteriors[row])

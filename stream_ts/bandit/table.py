@@ -13,7 +13,8 @@ import numpy as np
 from stream_ts.bandit.compiled import Array, kernel
 
 # The spacing of knots, in standard deviations. Chances of being best come out within about 0.002
-# with the first, which choices use, and 0.0002 with the second, which reports use.
+# with the first, which choices use (0.005 among 1,000 arms), and 0.0002 with the second, which
+# reports use.
 CHOICE_STEP = 0.3
 REPORT_STEP = 0.06
 
@@ -89,7 +90,8 @@ def _sample(
                 rows[node, arm] = 1
             elif at == first:
                 rows[node, arm] = 0
-                following = min(following, knots[arm, min(at + int(stride), last)])
+                width = knots[arm, at + 1] - knots[arm, at]
+                following = min(following, knots[arm, at] + width * stride)
             else:
                 width = knots[arm, at] - knots[arm, at - 1]
                 rest = (knots[arm, at] - here) / width
