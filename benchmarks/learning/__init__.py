@@ -1,0 +1,1 @@
+"""How well the engine learns, beside baselines and targets: `python -m benchmarks.learning`."""

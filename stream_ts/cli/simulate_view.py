@@ -1,0 +1,116 @@
+"""A simulation's summary in the terminal, or as a page."""
+
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from stream_ts.cli.report import printable
+from stream_ts.offline.simulation.summary import EQUAL
+
+_Rows = list[list[str]]
+_MARKS = ("●", "green"), ("+", "cyan"), ("x", "yellow"), ("·", "red")
+_HEIGHT = 12
+_ARMS_SHOWN = 20
+_CURVE = "Regret so far"
+_MEANING = "Regret is the expected reward lost against always showing the best arm."
+
+
+def print_summary(summary: dict[str, Any]) -> None:
+    console = Console(highlight=False, markup=False)
+    if not console.is_terminal:
+        console.width = 1000  # So that a line is never folded in a file or a pipe.
+    for part in _title(summary), _table(_scores(summary)), _table(_split(summary)), _plot(summary):
+        console.print(part)
+        console.print()
+    console.print(_MEANING)
+
+
+def write_html(path: Path, summary: dict[str, Any]) -> None:
+    from stream_ts.offline import html
+
+    scores, split = _scores(summary), _split(summary)
+    curves = {name: policy["regret_curve"] for name, policy in summary["policies"].items()}
+    learners = {name: curve for name, curve in curves.items() if name != EQUAL}
+    visitors = summary["curve_visitors"]
+    parts = [
+        html.paragraph(f"{_title(summary)} {_MEANING}"),
+        html.table(scores[0], scores[1:]),
+        html.lines(_CURVE, visitors, curves, "visitors", "regret"),
+        html.lines(f"{_CURVE}, without the {EQUAL}", visitors, learners, "visitors", "regret"),
+        html.heading("Traffic split"),
+        html.table(split[0], split[1:]),
+    ]
+    html.write_page(path, "stream_ts simulation", parts)
+
+
+def _title(summary: dict[str, Any]) -> str:
+    tests = f" in {summary['tests']:,} tests" if summary["tests"] > 1 else ""
+    return (
+        f"{summary['visitors']:,} visitors{tests}. "
+        f"Means ± standard errors of {summary['seeds']} seeds."
+    )
+
+
+def _scores(summary: dict[str, Any]) -> _Rows:
+    rows = [["policy", "regret", "reward", f"over the {EQUAL}"]]
+    for name, policy in summary["policies"].items():
+        totals = (policy[key] for key in ("regret", "reward"))
+        gain = policy["over_equal_split"]
+        lift = f"{gain['mean']:+.1%} ± {gain['error']:.1%}" if gain and name != EQUAL else ""
+        rows.append(
+            [name, *(f"{_figure(t['mean'])} ± {_figure(t['error'])}" for t in totals), lift]
+        )
+    return rows
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}" if value >= 10 else f"{value:.2g}"
+
+
+def _split(summary: dict[str, Any]) -> _Rows:
+    """Of many arms, those that the engine showed most."""
+    splits = [policy["split"] for policy in summary["policies"].values()]
+    groups = {printable(arm): [arm] for arm in splits[0]}
+    if len(groups) > _ARMS_SHOWN:
+        ranked = sorted(splits[0], key=splits[0].get, reverse=True)
+        top, rest = ranked[: _ARMS_SHOWN - 1], ranked[_ARMS_SHOWN - 1 :]
+        groups = {printable(arm): [arm] for arm in top} | {f"{len(rest):,} other arms": rest}
+    return [["traffic to", *summary["policies"]]] + [
+        [label, *(f"{sum(map(split.get, arms)):.1%}" for split in splits)]
+        for label, arms in groups.items()
+    ]
+
+
+def _table(rows: _Rows) -> Table:
+    first, *others = rows[0]
+    figures = (Column(title, justify="right", no_wrap=True) for title in others)
+    table = Table(Column(first, overflow="fold"), *figures, box=box.SIMPLE_HEAD)
+    table.show_edge = table.pad_edge = False
+    for row in rows[1:]:
+        table.add_row(*map(Text, row))
+    return table
+
+
+def _plot(summary: dict[str, Any]) -> Text:
+    """The scale fits the policies that learn, so the equal split may leave by the top."""
+    curves = {name: policy["regret_curve"] for name, policy in summary["policies"].items()}
+    top = max(max(curve) for name, curve in curves.items() if name != EQUAL) or 1.0
+    width = len(summary["curve_visitors"])
+    cells = [[(" ", "")] * width for _ in range(_HEIGHT + 1)]
+    for curve, mark in reversed(list(zip(curves.values(), _MARKS, strict=True))):
+        for column, regret in enumerate(curve):
+            if (level := round(regret / top * _HEIGHT)) <= _HEIGHT:
+                cells[level][column] = mark
+    labels = {level: _figure(top * level / _HEIGHT) for level in (0, _HEIGHT // 2, _HEIGHT)}
+    margin = max(map(len, labels.values()))
+    lines = [
+        Text.assemble(f"{labels.get(level, ''):>{margin}} │", *cells[level])
+        for level in range(_HEIGHT, -1, -1)
+    ]
+    axis = f"{'':{margin}} └{'─' * width} {summary['visitors']:,} visitors"
+    keys = (Text.assemble(mark, f" {name}") for mark, name in zip(_MARKS, curves, strict=True))
+    return Text("\n").join([Text(_CURVE), *lines, Text(axis), Text("   ").join(keys)])

@@ -1,0 +1,1 @@
+"""Closed-loop runs of the engine and of simpler policies on simulated visitors."""
