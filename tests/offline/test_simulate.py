@@ -54,13 +54,13 @@ def test_a_seed_repeats_its_runs_and_another_does_not():
 
 
 def test_the_engine_beats_textbook_sampling_on_late_clicks_with_churn():
-    found = policies("--mean-delay", "30m", "--window", "3h", "--churn", "1h", "--batch", 200)
+    found = policies("--mean-delay", "30m", "--window", "3h", "--churn", "1h", "--seeds", 8)
     assert regret(found["stream_ts"]) < 0.8 * regret(found["textbook Thompson"])
 
 
 def test_a_half_life_follows_drift():
     drifting = "--rates", "0.1,0.2,0.6", "--drift", "10m", "--visitors", 16_000, "--batch", 20
-    found = policies(*drifting, "--half-life", "30s")
+    found = policies(*drifting, "--half-life", "30s", "--seeds", 4)
     assert regret(found["stream_ts"]) < 0.5 * regret(found["textbook Thompson"])
 
 
