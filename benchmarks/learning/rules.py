@@ -25,8 +25,8 @@ class TrueCurve(Thompson):
 
     def losses(self) -> Array:
         ages = (self._step - 1 - np.arange(len(self._recent))) % len(self._recent)
-        not_yet = np.einsum("s,s...->...", self._not_yet[ages], self._recent)
-        return np.maximum(self.tries - not_yet - self.wins, 0)
+        not_yet: Array = np.einsum("s,s...->...", self._not_yet[ages], self._recent)
+        return np.asarray(np.maximum(self.tries - not_yet - self.wins, 0))
 
 
 class WaitForWindow(TrueCurve):
@@ -38,7 +38,7 @@ class WaitForWindow(TrueCurve):
         self._held = np.zeros_like(self._recent)
 
     def learn(self, step: int, wins: Wins) -> None:
-        np.add.at(self._held, (wins.step % len(self._held), wins.run, 0, wins.arm), 1.0)
+        np.add.at(self._held[:, :, 0], (wins.step % len(self._held), wins.run, wins.arm), 1.0)
         closing = self._held[(step + 1) % len(self._held)]
         self.wins += closing
         closing[:] = 0

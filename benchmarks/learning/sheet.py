@@ -34,7 +34,7 @@ class Sheet:
     ) -> dict[str, list[Outcome]]:
         """Run the engine, with default settings but for those given, against its rivals."""
         settings = Settings(arms=list(worlds[0].arms), **given)
-        policies = {NAME: partial(EnginePolicy, settings=settings), **rivals}
+        policies: dict[str, Maker] = {NAME: partial(EnginePolicy, settings=settings), **rivals}
         return simulate(worlds, traffic, policies, settings.window_ms(), self.seed)
 
     def add(

@@ -4,7 +4,6 @@ Nothing here knows whether a window has been closed: a try is a whole loss once 
 by the experiment's own clock. So when the worker gets round to closing changes no choice.
 """
 
-
 from stream_ts.bandit.compiled import Array, Record, kernel
 from stream_ts.bandit.delay import age, count_recent, delay_bin
 from stream_ts.bandit.fitting import refit

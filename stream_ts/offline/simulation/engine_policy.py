@@ -34,7 +34,7 @@ class EnginePolicy(Policy):
     def choose(self, visitors: Visitors) -> Array:
         stage, names = self.stage, self._names
         time, count = visitors.step * stage.traffic.step_ms, len(stage.traffic.positions)
-        for run in np.flatnonzero((self._offered != stage.playing).any(axis=1)):
+        for run in np.flatnonzero((self._offered != stage.playing).any(axis=1)).tolist():
             self._feed([self._experiment(run)], time)
             self._offered[run] = stage.playing[run]
 

@@ -14,6 +14,7 @@ from stream_ts.events.values import text
 from stream_ts.offline.simulation.baselines import BASELINES
 from stream_ts.offline.simulation.engine_policy import NAME, EnginePolicy
 from stream_ts.offline.simulation.loop import simulate
+from stream_ts.offline.simulation.policy import Maker
 from stream_ts.offline.simulation.summary import summarise
 from stream_ts.offline.simulation.world import Traffic, World
 
@@ -62,7 +63,8 @@ class Plan:
         tests = sorted(map(self._configured, self.tests), key=lambda test: test.visitors)
         random = np.random.default_rng(self.seed)
         worlds = [self._changing(test, random) for test in tests for _ in range(self.seeds)]
-        policies = {NAME: partial(EnginePolicy, settings=self.settings), **BASELINES}
+        engine: Maker = partial(EnginePolicy, settings=self.settings)
+        policies = {NAME: engine, **BASELINES}
         window_ms = self.settings.window_ms()
         outcomes = simulate(worlds, self.traffic, policies, window_ms, self.seed, progress)
         return summarise(worlds, outcomes, self.seeds)

@@ -37,7 +37,8 @@ def summarise(
     visitors = sum(world.visitors for world in worlds) // seeds
 
     def by_seed(figures: list[Any]) -> Array:
-        return np.reshape(figures, (tests, seeds, -1)).sum(axis=0).squeeze()
+        sums: Array = np.reshape(figures, (tests, seeds, -1)).sum(axis=0)
+        return sums.squeeze()
 
     earned = {name: by_seed([run.earned for run in runs]) for name, runs in outcomes.items()}
     policies = {}
