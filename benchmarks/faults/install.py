@@ -5,7 +5,6 @@ import os
 import subprocess
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -34,13 +33,7 @@ class Install:
         self.connection = connection
         self.workers: dict[Child, int] = {}
         self.started: list[Child] = []
-        self.admin = AdminClient(
-            {
-                "bootstrap.servers": connection.broker,
-                "reconnect.backoff.max.ms": 500,
-                "log_level": 0,
-            }
-        )
+        self.admin = self._new_admin()
         warm_up()  # Or else each worker might compile, and miss its deadline.
         self._partitions = ensure_topics(connection, partitions)
         self._folder = folder
@@ -83,9 +76,11 @@ class Install:
         while time.monotonic() < deadline:
             for worker in self.workers:
                 worker.check()
-            with suppress(KafkaException):
+            try:
                 if condition():
                     return
+            except KafkaException:  # librdkafka would go on asking a former coordinator.
+                self.admin = self._new_admin()
             time.sleep(0.1)
         raise TimeoutError(f"waited {PATIENCE_S} s for {what}")
 
@@ -119,6 +114,9 @@ class Install:
         ends: dict[int, int] = {}
         self.wait("the topic's end", lambda: ends.update(self.ends()) or ends)
         self.wait("the workers to catch up", lambda: not self.unsaved(ends))
+
+    def _new_admin(self) -> AdminClient:
+        return AdminClient({"bootstrap.servers": self.connection.broker, "log_level": 0})
 
     def _command(self, command: str, *options: str | Path) -> list[str | Path]:
         where = "--broker", self.connection.broker, "--name", self.connection.name
