@@ -1,6 +1,7 @@
 """Write many records fast, in order, and know when Kafka has them."""
 
 import asyncio
+import logging
 import math
 import time
 from collections.abc import Iterable, Sequence
@@ -8,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, UnknownTopicOrPartitionError
 
 from stream_ts.errors import StreamTsError
 from stream_ts.kafka.connection import Connection
@@ -17,6 +18,8 @@ from stream_ts.kafka.topics import RECORD_BYTES
 _BATCH_BYTES = 512 * 1024
 _REQUEST_TIMEOUT_MS = 15_000
 _SEQUENCES = 2**31
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -149,7 +152,13 @@ class Publisher:
         while self._flying_bytes and self._flying_bytes + size > RECORD_BYTES:
             await self._next_delivery()
         self._flying_bytes += size
-        landed = await (await self._producer.send_batch(batch, tp.topic, partition=tp.partition))
+        while True:
+            try:
+                sent = await self._producer.send_batch(batch, tp.topic, partition=tp.partition)
+                break
+            except UnknownTopicOrPartitionError:  # Raised before the batch is queued.
+                log.warning("waiting for Kafka, which is away or has no topic %s", tp.topic)
+        landed = await sent
         self._flying_bytes -= size
         # Kafka's sequence numbers wrap round to 0, and aiokafka's would go negative.
         self._producer._txn_manager._sequence_numbers[tp] %= _SEQUENCES

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 from aiokafka import TopicPartition
+from confluent_kafka.admin import NewTopic
 
 from stream_ts.kafka.follower import Follower
 from stream_ts.kafka.publisher import Publisher
@@ -42,6 +43,23 @@ def test_large_records_for_many_partitions_fit_the_brokers_request_size(connecti
         assert [queue.end for queue in publisher.queues.values()] == [1] * 4
 
     publish(connection, scenario)
+
+
+def test_a_first_write_waits_for_as_long_as_its_topic_cannot_be_looked_up(
+    install, connection, monkeypatch, caplog
+):
+    monkeypatch.setattr("stream_ts.kafka.publisher._REQUEST_TIMEOUT_MS", 2000)
+    topic = f"{connection.name}.late"
+
+    async def scenario(publisher):
+        publisher.put(topic, 0, [None], [b"1"])
+        while "waiting for Kafka" not in caplog.text:
+            await asyncio.sleep(0.1)
+        install.admin.create_topics([NewTopic(topic, 1)])[topic].result()
+        await publisher.flush()
+
+    publish(connection, scenario)
+    assert len(read_topic(connection, topic)) == 1
 
 
 def test_a_follower_forgets_a_key_whose_tombstone_comes_in_a_later_fetch(connection):
