@@ -17,7 +17,6 @@ log = logging.getLogger(__name__)
 
 BUFFER_BYTES = 128 * 1024 * 1024
 _RETRY_S = 1
-_CLOSE_S = 2
 
 
 class Link:
@@ -35,12 +34,9 @@ class Link:
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
-            await self.feed.__aenter__()
-            stack.push_async_callback(self._close_feed)
+            await stack.enter_async_context(self.feed)
             publisher = await stack.enter_async_context(Publisher(self.connection))
             topic, partitions = self.connection.topics.events, self.feed.partition_count
-            # aiokafka gives up on a topic that it must first look up while the broker is away.
-            await publisher._producer.partitions_for(topic)
             self.outbox = Outbox(publisher, topic, partitions, self._buffer_bytes)
             for work in (self._follow(), self.outbox.run()):
                 task = asyncio.create_task(work)
@@ -58,10 +54,6 @@ class Link:
         await self.outbox.flush(timeout_s)
         if self.broken:
             raise StreamTsError(self.outbox.closed)
-
-    async def _close_feed(self) -> None:
-        # While the broker is away, aiokafka's consumer can raise CancelledError as it stops.
-        await asyncio.wait([asyncio.create_task(self.feed.__aexit__())], timeout=_CLOSE_S)
 
     async def _follow(self) -> None:
         while True:
