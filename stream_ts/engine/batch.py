@@ -17,7 +17,7 @@ class Batch:
 
     `times` are the broker's, in milliseconds; without them, each event's `ts` counts. `logged` has
     the decision that was really made for the event at an index. The engine records that one, and
-    still puts out the one it would have made.
+    still puts out the one it would have made. A `silent` batch puts out only rejects.
     """
 
     raws: Sequence[bytes | None]
@@ -25,6 +25,7 @@ class Batch:
     origin: Callable[[int], Origin]
     times: Sequence[int] | None = None
     logged: dict[int, Decision] = field(default_factory=dict)
+    silent: bool = field(default=False, kw_only=True)
 
     @classmethod
     def of(

@@ -6,6 +6,7 @@ import numpy as np
 from xxhash import xxh3_128_digest
 
 from stream_ts import limits
+from stream_ts.bandit.compiled import Array
 from stream_ts.bandit.layout import NONE, Bandits
 from stream_ts.engine import layout
 from stream_ts.engine.join import close_windows
@@ -14,9 +15,6 @@ from stream_ts.engine.machine import ROOM, run
 from stream_ts.engine.program import Program
 from stream_ts.engine.rows import rehash
 from stream_ts.errors import Refused
-
-# The fields of an ANSWER.
-Answer = tuple[int, int, int, int, int, int, float]
 
 
 class Bookkeeper:
@@ -70,8 +68,8 @@ class Bookkeeper:
 
     def run(
         self, bandits: Bandits, program: Program, times: Sequence[int], closes: bool
-    ) -> Iterator[list[Answer]]:
-        """Run a program to its end, giving its answers in lots."""
+    ) -> Iterator[Array]:
+        """Run a program to its end, giving its answers in lots, each valid until the next."""
         arguments = (
             np.array(program.codes, np.int64),
             np.frombuffer(b"".join(map(xxh3_128_digest, map(str.encode, program.ids))), "<u8"),
@@ -83,7 +81,7 @@ class Bookkeeper:
         )
         while True:
             count, ended = run(bandits, self.book, *arguments)
-            yield self._answers[:count].tolist()
+            yield self._answers[:count]
             if ended:
                 return
             self.make_room(0)

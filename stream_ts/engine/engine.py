@@ -124,11 +124,13 @@ class Engine:
                 and event.segment is None
                 and (entry := known(event.experiment)) is not None
                 and type(id := event.id) is str
-                and index not in logged
             ):  # The usual event needs no operands, and is worth not making a call for.
-                add_code(PLAIN + entry.root * OPERATIONS)
-                add_id(id)
-                continue
+                if index not in logged:
+                    add_code(PLAIN + entry.root * OPERATIONS)
+                    add_id(id)
+                    continue
+                if program.plain_answered(entry, id, logged[index]):
+                    continue
             try:
                 if kind is Experiment or kind is Tick or kind is Adjust:
                     self._run(program, batch, times, start, outputs)
@@ -175,7 +177,8 @@ class Engine:
         slate: list[Slot] | None = None
         last = NONE
         for answers in self.keeper.run(self.experiments.bandits, program, times, self._in_order):
-            for operation, event, outcome, segment, arm, flags, propensity in answers:
+            wanted = answers[answers["outcome"] > 0] if batch.silent else answers
+            for operation, event, outcome, segment, arm, flags, propensity in wanted.tolist():
                 name, label, arms = labels[segment]
                 if outcome:
                     refusal = _REFUSALS.get(outcome) or nothing_eligible(name)

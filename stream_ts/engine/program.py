@@ -1,5 +1,7 @@
 """Check traffic events against their experiments and write them as operations for `machine.py`."""
 
+from typing import Any
+
 from stream_ts.bandit.chooser import number_arms
 from stream_ts.bandit.layout import NONE
 from stream_ts.engine import layout
@@ -41,6 +43,16 @@ class Program:
         given = recorded_choice(entry, logged, event) if logged else []
         self._add(layout.REQUEST, self._experiments.segment(entry, event.segment), text(event.id))
         self.operands += (event.count or 0, len(eligible), *eligible, len(given), *given)
+
+    def plain_answered(self, entry: Entry, id: str, logged: Any) -> bool:
+        """`request`, quickly, for the usual request and logged decision. False for any other."""
+        arm = entry.arms.get(logged.arm)
+        if arm is None or logged.slate or logged.holdout or entry.settings.holdout:
+            return False
+        self.codes.append(layout.REQUEST + entry.root * OPERATIONS)
+        self.ids.append(id)
+        self.operands += (0.0, 0.0, 3.0, 0.0, arm, logged.propensity or 0.0)
+        return True
 
     def decision(self, entry: Entry, event: Decision) -> None:
         given = recorded_choice(entry, event, event)

@@ -38,12 +38,18 @@ class Stretch:
     strays: dict[int, Decision] = field(default_factory=dict)
 
     def batch(self, recompute: bool = False) -> "LogBatch":
-        """With `recompute`, the engine records its own decisions in place of the log's."""
+        """With `recompute`, the engine records and puts out its own decisions, not the log's."""
         logged: Any = dict(compress(enumerate(self.answers), self.answers))
         lines, times = self.lines, cast(Sequence[int], self.times)
         given = {} if recompute else logged
         return LogBatch(
-            self.raws, self.events, lambda at: {"line": int(lines[at])}, times, given, logged
+            self.raws,
+            self.events,
+            lambda at: {"line": int(lines[at])},
+            times,
+            given,
+            logged,
+            silent=not recompute,
         )
 
     def column(self, name: str) -> list[Any]:
