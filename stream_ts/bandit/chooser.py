@@ -85,11 +85,12 @@ class Chooser:
             _prepare(model.policy, posteriors)
             self._posteriors[row] = posteriors
         key = int.from_bytes(xxhash.xxh3_128_digest(id.encode())[:8], "little", signed=True)
-        if eligible is None and count is None:
+        if eligible is None and (count is None or count == 1):
             arm, propensity, held = _plain(model.policy, posteriors, key)
             if arm == NONE:
                 raise nothing_eligible(model.name)
-            return Decision(model.name, id, model.arms[arm], propensity, None, segment, held)
+            slate = [Slot(model.arms[arm], propensity)] if count else None
+            return Decision(model.name, id, model.arms[arm], propensity, slate, segment, held)
 
         if (table := self._tables.get(row)) is None:
             table = self._tables[row] = _table(model.policy, posteriors)

@@ -8,7 +8,8 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 import xxhash
-from numba.core import event
+from numba.core import cgutils, event
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 log = logging.getLogger(__name__)
@@ -43,13 +44,31 @@ class _Notice(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
         if not self.given and started.data["dispatcher"].__module__.startswith("stream_ts."):
             self.given = True
-            log.warning("Compiling stream_ts. This takes about half a minute, once per install.")
+            log.warning("Compiling for first use. This takes up to a minute, and is then cached.")
 
     def on_end(self, ended: Any) -> None:
         """Required of a listener."""
 
 
 event.register("numba:compile", _Notice())
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def borrowed(_: Any, arrays: Any) -> Any:
+    """A named tuple of arrays that Numba does not count references to. The caller keeps them alive.
+
+    Counting costs two atomic operations for each array at each call, which is most of a short one.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        views = []
+        for kind, value in zip(arrays, cgutils.unpack_tuple(builder, values[0]), strict=True):
+            view = context.make_array(kind)(context, builder, value)
+            view.meminfo = cgutils.get_null_value(view.meminfo.type)
+            views.append(view._getvalue())
+        return context.make_tuple(builder, arrays, views)
+
+    return arrays(arrays), build
 
 
 def _widened(argument: Any) -> Any:

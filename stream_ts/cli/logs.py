@@ -34,7 +34,7 @@ def open_log(file: str, columns: Columns, experiment: str | None) -> Iterator[An
                 log = Log(path, name, progress)
             else:
                 table = stack.enter_context(open_table(path, columns, progress))
+                log = TableLog(table, name, experiment or _UNNAMED)
                 for line in table.notes:
                     note(printable(line))
-                log = TableLog(table, name, experiment or _UNNAMED)
         yield log

@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_ts import limits
 from stream_ts.bandit.choice import choose_among, choose_plain, holdout_share, restrict
-from stream_ts.bandit.compiled import Array, Record, kernel
+from stream_ts.bandit.compiled import Array, Record, borrowed, kernel
 from stream_ts.bandit.evidence import cells_of
 from stream_ts.bandit.layout import NONE, SLOT, Bandits
 from stream_ts.bandit.refresh import cached_table, is_stale, refresh
@@ -120,6 +120,7 @@ def run(
     It stops early when an array needs emptying or growing. If `closes`, the watermark follows the
     events' times.
     """
+    bandits, book = borrowed(bandits), borrowed(book)
     cursor, totals = cursors[0], book.totals[0]
     rows, buckets, lanes = book.rows, book.buckets, book.lanes
     subjects = np.zeros(1, ROW)

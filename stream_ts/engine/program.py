@@ -89,7 +89,9 @@ def recorded_choice(entry: Entry, decision: Decision, asked: Request | Decision)
     if holdout := entry.settings.holdout:
         arm = text(holdout.arm)
         offered = asked.eligible is None or arm in map(text, asked.eligible)
-        if offered and not entry.settings.is_paused(arm):
+        # A client with an old model may still hold out the arm of an earlier holdout.
+        current = not decision.holdout or text(decision.arm) == arm
+        if offered and current and not entry.settings.is_paused(arm):
             flags |= layout.DRAWN
     if decision.slate is None:
         return [flags, entry.arm(decision.arm), decision.propensity or 0]

@@ -16,16 +16,20 @@ from stream_ts.events.sources import Source
 _SECTIONS = ("experiments", "sources")
 
 
-def read_toml(path: str | Path) -> dict[str, Any]:
-    """The file's sections, each a table of named tables."""
+def _parsed(path: str | Path) -> dict[str, Any]:
     try:
-        document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise StreamTsError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeError:
         raise StreamTsError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
         raise StreamTsError(f"{path} is not valid TOML: {error}") from None
+
+
+def read_toml(path: str | Path) -> dict[str, Any]:
+    """The file's sections, each a table of named tables."""
+    document = _parsed(path)
     for section, tables in document.items():
         if section not in _SECTIONS:
             raise StreamTsError(
@@ -44,6 +48,14 @@ def load_experiments(path: str | Path) -> list[Experiment]:
     """The file's experiments, in order. Raises unless every one is sound."""
     tables = read_toml(path).get("experiments", {})
     return [_experiment(f"{path}: [experiments.{name}]", name, tables[name]) for name in tables]
+
+
+def load_policies(path: str | Path, arms: list[str]) -> list[Experiment]:
+    """Settings to try on a log. They may stand at the file's top level, and default to `arms`."""
+    document = _parsed(path)
+    bare = document and not document.keys() & _SECTIONS
+    tables = {"policy": document} if bare else read_toml(path).get("experiments", {})
+    return [_experiment(str(path), name, {"arms": arms} | tables[name]) for name in tables]
 
 
 def load_sources(path: str | Path) -> dict[str, list[Source]]:

@@ -30,6 +30,8 @@ class TableLog:
         self.name, self._table, self._experiment = name, table, experiment
         self.progress: Callable[[float], None] = unreported
         reward = "fraction" if table.largest_reward <= 1 else "amount"
+        if reward == "amount":
+            table.notes.append(f"rewards reach {table.largest_reward:g}, so they count as amounts")
         shared = {
             "window": _WINDOW_MS / 1000,
             "reward": "binary" if table.whole_rewards else reward,

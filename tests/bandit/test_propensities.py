@@ -112,7 +112,7 @@ def test_the_holdout_gets_its_share_and_its_arm(asked):
     assert stats.binomtest(len(held), 5000, HOLDOUT["share"]).pvalue > 1e-4
 
 
-@pytest.mark.parametrize("asked", [*REQUESTS.values(), {"segment": "new"}])
+@pytest.mark.parametrize("asked", [*REQUESTS.values(), {"segment": "new"}, {"count": 1}])
 @pytest.mark.parametrize("counts", ["young", "many"])
 def test_a_chooser_picks_as_the_engine_does(counts, asked):
     engine = engine_for(counts, "all")

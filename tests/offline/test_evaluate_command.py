@@ -60,8 +60,9 @@ def test_the_result_is_a_table_and_a_page_in_which_names_stay_text(log, tmp_path
     assert "<b>" not in page
 
 
-def test_a_toml_policy_learns_the_better_arm(log, tmp_path):
-    (tmp_path / "p.toml").write_text('[experiments.any]\narms = ["<b>$x$", "blue"]\n')
+@pytest.mark.parametrize("toml", ['[experiments.any]\narms = ["<b>$x$", "blue"]\n', "seed = 3"])
+def test_a_toml_policy_learns_the_better_arm(log, tmp_path, toml):
+    (tmp_path / "p.toml").write_text(toml)
     found = result(log, "--policy", tmp_path / "p.toml")
     assert found["dr"]["value"] > 0.9
     assert found["arms"]["blue"]["policy_share"] < 0.1

@@ -196,3 +196,17 @@ def test_names_that_look_alike_stay_apart_and_are_pointed_out(read, names):
 
 def test_an_accent_is_the_same_however_it_is_encoded(read):
     assert read("arm,click\ncaf\u00e9,1\ncafe\u0301,0\n")["arms"] == {None: ["caf\u00e9"]}
+
+
+def test_a_last_row_of_totals_is_left_out_and_an_arm_named_total_is_not(read):
+    found = read("arm,click\na,1\nb,1\nTotal,2\n")
+    assert (found["arm"], found["notes"]) == (
+        ["a", "b"],
+        ["left out line 4, which is a row of totals"],
+    )
+    assert read("arm,click\ntotal,1\nb,1\ntotal,0\n")["arm"] == ["total", "b", "total"]
+
+
+def test_a_table_of_sums_is_not_taken_for_impressions(read):
+    with pytest.raises(StreamTsError, match="look like sums"):
+        read("variant,impressions,clicks\nA,1000,30\nB,1000,50\n", reward="clicks")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from stream_ts.errors import StreamTsError
-from stream_ts.events.config import load_experiments
+from stream_ts.events.config import load_policies
 from stream_ts.events.values import text
 from stream_ts.offline.evaluation.from_events import read_events
 from stream_ts.offline.evaluation.from_table import read_table
@@ -29,11 +29,11 @@ def load_policy(given: str) -> Policy:
         raise StreamTsError(
             f"--policy must be uniform, arm:NAME or a TOML file, and there is no file {given!r}"
         )
-    experiments = {text(one.experiment): one for one in load_experiments(given)}
-    if not experiments:
-        raise StreamTsError(f"{given} has no settings: put them under [experiments.NAME]")
 
     def learn(trials: Trials, progress: Progress) -> Target:
+        experiments = {text(one.experiment): one for one in load_policies(given, trials.arms)}
+        if not experiments:
+            raise StreamTsError(f"{given} has no settings: give one, such as exploration = 0.5")
         name = next(iter(experiments)) if len(experiments) == 1 else trials.experiment
         if name not in experiments:
             raise StreamTsError(

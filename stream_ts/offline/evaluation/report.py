@@ -70,7 +70,7 @@ def figures(report: dict[str, Any]) -> dict[str, tuple[float, float, float]]:
 
 def figure_rows(report: dict[str, Any]) -> list[tuple[str, str, str]]:
     return [
-        (name, f"{value:.5g}", f"{low:.4g} to {high:.4g}")
+        (name, f"{value:.5g}", f"{low:.5g} to {high:.5g}")
         for name, (value, low, high) in figures(report).items()
     ]
 

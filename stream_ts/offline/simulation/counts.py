@@ -10,7 +10,7 @@ import numpy as np
 from stream_ts import limits
 from stream_ts.errors import StreamTsError
 from stream_ts.offline.simulation.world import World
-from stream_ts.offline.tables.columns import USUAL_NAMES, Columns
+from stream_ts.offline.tables.columns import TOTALS, USUAL_NAMES, Columns
 from stream_ts.offline.tables.delimited import Delimited
 from stream_ts.offline.tables.files import format_of, unreported
 
@@ -21,7 +21,6 @@ _NAMES = {
     "experiment": f"{USUAL_NAMES['experiment']} test test_id",
 }
 _WHOLE = re.compile(r"(\d+|[1-9]\d{0,2}([.,'\u2019\s])\d{3}(?:\2\d{3})*)(?:[.,]0{0,2})?", re.ASCII)
-_TOTALS = {"total", "totals", "grand total", "sum"}
 
 
 class _CountColumns(Columns):
@@ -72,7 +71,7 @@ def _read_counts(path: Path) -> dict[str, dict[str, list[int]]]:
         test, arm = row.get("experiment", "test"), row["arm"]
         shown, clicks = _whole(row["impressions"], line), _whole(row["reward"], line)
         labels = {test.casefold(), arm.casefold()}
-        if labels & _TOTALS and shown in (all_shown, sum(one[0] for one in tests[test].values())):
+        if labels & TOTALS and shown in (all_shown, sum(one[0] for one in tests[test].values())):
             continue
         if not (test and arm):
             raise StreamTsError(f"line {line} does not name its {'arm' if test else 'test'}")

@@ -24,6 +24,7 @@ class Source:
     unit: str = "line"
     decimal: str | None = "point"
     notes: list[str] = field(default_factory=list)
+    counts_impressions: bool = False
 
 
 def load_cells(
@@ -39,7 +40,8 @@ def load_cells(
         return Source(notes=[f"left out {n:,} {what}" for what, n in log.left_out.items()])
     text = Delimited(path, columns)
     _load_rows(db, text.roles, text.rows(progress), scratch)
-    return Source(decimal=None if text.separator == ";" else "point")
+    decimal = None if text.separator == ";" else "point"
+    return Source(decimal=decimal, counts_impressions=text.counts_impressions)
 
 
 def _create(db: DuckDBPyConnection, line: str, cells: dict[str, str], rows: str, at: Path) -> None:

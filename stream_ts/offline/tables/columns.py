@@ -18,6 +18,8 @@ USUAL_NAMES = {
     "id": "id request_id decision_id event_id impression_id",
     "experiment": "experiment experiment_id",
 }
+# What spreadsheets put in the first cell of a row of sums.
+TOTALS = {"total", "totals", "grand total", "sum"}
 _REQUIRED = ("arm", "reward")
 
 
@@ -75,6 +77,11 @@ class Columns:
                     f"Name the right one with {option(role)}"
                 )
         return located
+
+
+def counts_impressions(header: Sequence[str]) -> bool:
+    """Whether the table has a column that a table of sums for each arm would."""
+    return any(_key(name) in ("impressions", "views", "visitors") for name in header)
 
 
 def option(role: str) -> str:

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from stream_ts.errors import StreamTsError
-from stream_ts.offline.tables.columns import USUAL_NAMES, Columns
+from stream_ts.offline.tables.columns import USUAL_NAMES, Columns, counts_impressions
 from stream_ts.offline.tables.files import Progress, text_lines
 
 _SEPARATORS = ",;\t|"
@@ -38,6 +38,7 @@ class Delimited:
         self._header_line, self.separator, self._header = max(guesses, key=merit)
         self._located = columns.locate([name.strip() for name in self._header])
         self.roles = list(self._located)
+        self.counts_impressions = counts_impressions(self._header)
 
     def rows(self, progress: Progress) -> Iterator[list[object]]:
         """Each row's line, then its cell for each of `roles`."""

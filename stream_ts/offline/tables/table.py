@@ -18,7 +18,7 @@ from stream_ts.bandit.compiled import Array
 from stream_ts.errors import StreamTsError
 from stream_ts.offline.tables import spellings
 from stream_ts.offline.tables.cells import Source, load_cells
-from stream_ts.offline.tables.columns import Columns
+from stream_ts.offline.tables.columns import TOTALS, Columns
 from stream_ts.offline.tables.files import Progress, name_lines, unreported
 from stream_ts.offline.tables.spellings import first_row
 
@@ -61,6 +61,7 @@ class Table:
     def __init__(self, db: duckdb.DuckDBPyConnection, columns: Columns, source: Source) -> None:
         self._db = db
         self.notes, self.unit = source.notes, source.unit
+        self._drop_totals()
         self._convert(columns, source)
         for role in _EXPECTED:
             self._check(role)
@@ -68,6 +69,12 @@ class Table:
         self.rows, self.smallest_reward, self.largest_reward, self.whole_rewards = first_row(
             db, "SELECT count(*), min(reward), max(reward), bool_and(reward IN (0, 1)) FROM sorted"
         )
+        if source.counts_impressions and self.largest_reward > 1:
+            raise StreamTsError(
+                "it has a column of impressions and rewards above 1, so its rows look like sums. "
+                "Give one row for each impression, or try the sums with `stream-ts simulate`. "
+                "If each row is one impression, rename that column"
+            )
         self.arms: dict[str | None, list[str]] = dict(
             db.execute(
                 """SELECT experiment, list(arm ORDER BY arm) FROM (
@@ -98,6 +105,17 @@ class Table:
             decoded = {text: text and tuple(msgspec.json.decode(text)) for text in set(lists)}
             found["candidates"] = np.fromiter(map(decoded.get, lists), object, len(lists))
             yield Impressions(**found)
+
+    def _drop_totals(self) -> None:
+        """Leave out a last row that is the only one labelled as a total."""
+        (lines,) = first_row(
+            self._db,
+            f"""SELECT list(line) FROM cells WHERE list_has_any(
+                    [lower(arm), lower(time), lower(id), lower(experiment)], {sorted(TOTALS)})""",
+        )
+        if lines == list(first_row(self._db, "SELECT max(line) FROM cells")):
+            self._db.execute("DELETE FROM cells WHERE line = ?", lines)
+            self.notes.append(f"left out {self.unit} {lines[0]}, which is a row of totals")
 
     def _convert(self, columns: Columns, source: Source) -> None:
         db = self._db
