@@ -1,10 +1,10 @@
 """Choose from a published model, one request at a time, with the engine's own choice code."""
 
+import struct
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import xxhash
+from xxhash import xxh3_128_digest
 
 from stream_ts.bandit.choice import (
     choose_among,
@@ -13,20 +13,22 @@ from stream_ts.bandit.choice import (
     set_plain_shares,
     whole_table,
 )
-from stream_ts.bandit.compiled import Array, kernel
+from stream_ts.bandit.compiled import Array, kernel, one_signature
 from stream_ts.bandit.layout import NONE, SLOT
 from stream_ts.bandit.model import Model
 from stream_ts.errors import Refused
 from stream_ts.events.messages import Decision, Slot
 from stream_ts.events.values import Name, text
 
+_KEY = struct.Struct("<q").unpack_from
+
 
 def number_arms(numbers: dict[str, int], names: Sequence[Name]) -> list[int]:
     """The number of each named arm, or NONE."""
-    found: list[Any] = list(map(numbers.get, names))  # type: ignore[arg-type]
-    if None in found:
+    try:
+        return list(map(numbers.__getitem__, names))  # type: ignore[arg-type]
+    except KeyError:
         return [numbers.get(text(name), NONE) for name in names]
-    return found
 
 
 def nothing_eligible(experiment: str) -> Refused:
@@ -46,6 +48,7 @@ def _table(policies: Array, posteriors: Array) -> Array:
     return whole_table(policies[0], posteriors)
 
 
+@one_signature
 @kernel
 def _plain(policies: Array, posteriors: Array, key: int) -> tuple[int, float, bool]:
     slots = np.empty(1, SLOT)
@@ -53,6 +56,7 @@ def _plain(policies: Array, posteriors: Array, key: int) -> tuple[int, float, bo
     return slots[0].arm if count else NONE, slots[0].propensity, held
 
 
+@one_signature
 @kernel
 def _among(
     policies: Array, posteriors: Array, table: Array, eligible: Array, key: int, slots: Array
@@ -84,7 +88,7 @@ class Chooser:
             posteriors = model.posteriors(segment)
             _prepare(model.policy, posteriors)
             self._posteriors[row] = posteriors
-        key = int.from_bytes(xxhash.xxh3_128_digest(id.encode())[:8], "little", signed=True)
+        key = _KEY(xxh3_128_digest(id.encode()))[0]
         if eligible is None and (count is None or count == 1):
             arm, propensity, held = _plain(model.policy, posteriors, key)
             if arm == NONE:

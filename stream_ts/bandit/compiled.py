@@ -71,6 +71,20 @@ def borrowed(_: Any, arrays: Any) -> Any:
     return arrays(arrays), build
 
 
+def one_signature(compiled: _F) -> _F:
+    """A kernel for callers that always pass the same types: only the first call looks at them."""
+    dispatcher: Any = compiled
+    entry = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        if entry is None:
+            entry = dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        return entry(*arguments)
+
+    return cast(_F, call)
+
+
 def _widened(argument: Any) -> Any:
     """Numba would compile a kernel again for each constant and width of integer passed."""
     plain = numba.types.unliteral(argument)

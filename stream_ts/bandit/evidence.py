@@ -11,7 +11,7 @@ from stream_ts.bandit.layout import POSITION_GROUP, POSITIONS, TRIAL_REWARD
 from stream_ts.bandit.weighing import fading, weight
 
 # How far an open try moves a posterior, where a settled outcome moves it by 1.
-_OPEN_TRY = 0.25
+_OPEN_TRY = 0.125
 _REBASE_HALF_LIVES = 32
 
 

@@ -100,6 +100,9 @@ CELL = record(
 # rate, and `scale` is 0 if it cannot be chosen.
 POSTERIOR = record(alpha="<f8", beta="<f8", unit="<f8", scale="<f8", share="<f8")
 
+# The first frozen share, until a plain request needs the shares worked out.
+UNSHARED = -1.0
+
 EVIDENCE = record(tries="<f8", wins="<f8", total="<f8", squares="<f8")
 COUNTS = record(selections="<i8", wins="<i8", losses="<i8", pending="<i8")
 SLOT = record(arm="<i8", propensity="<f8")

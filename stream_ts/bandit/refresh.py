@@ -7,12 +7,12 @@ outcomes, whichever is less; and any does when a second has passed.
 
 import numpy as np
 
-from stream_ts.bandit.choice import set_plain_shares, whole_table
-from stream_ts.bandit.compiled import Array, Record, kernel
+from stream_ts.bandit.choice import whole_table
+from stream_ts.bandit.compiled import Array, Record, kernel, one_signature
 from stream_ts.bandit.delay import delay_curve, restraint
 from stream_ts.bandit.evidence import cells_of, touch
 from stream_ts.bandit.fitting import refit
-from stream_ts.bandit.layout import EVIDENCE, NONE, Bandits
+from stream_ts.bandit.layout import EVIDENCE, NONE, UNSHARED, Bandits
 from stream_ts.bandit.posterior import set_posteriors
 from stream_ts.bandit.weighing import evidence
 
@@ -58,7 +58,7 @@ def refresh(bandits: Bandits, index: int) -> None:
     posteriors = cells_of(experiment, segment, bandits.frozen)
     held = restraint(experiment, curve, in_flight)
     set_posteriors(experiment, cells_of(experiment, root, cells), own, overall, held, posteriors)
-    set_plain_shares(bandits.policies[segment.experiment], posteriors)
+    posteriors[0].share = UNSHARED
 
     most = max(32.0, float(arms))
     segment.due = segment.moved + _patience(arms, own, most)
@@ -90,6 +90,7 @@ def cached_table(bandits: Bandits, index: int) -> Array:
     return tables[segment.table_start : end].reshape(np.int64(experiment.arms), segment.table_nodes)
 
 
+@one_signature
 @kernel
 def summarise(
     bandits: Bandits, indexes: Array, now: int, counts: Array, found: Array, posteriors: Array

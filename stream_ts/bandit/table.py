@@ -21,6 +21,8 @@ REPORT_STEP = 0.06
 # Past this many nodes, a table of many arms that do not overlap is thinned.
 _NODES = 512
 _ENTRIES = 1 << 20
+# Above this many tries, densities need log1p and expm1, which take twice as long as log and exp.
+_PRECISE_COUNT = 1e9
 LARGEST_TABLE = 10_000 * _NODES
 
 
@@ -28,8 +30,10 @@ LARGEST_TABLE = 10_000 * _NODES
 def _density(small: float, large: float, offset: float) -> float:
     """Of logit(Beta(small, large)) at `offset` from its mode, relative to the mode's."""
     both = small + large
-    if offset < 30:
+    if both > _PRECISE_COUNT and offset < 30:
         return math.exp(small * offset - both * math.log1p(small / both * math.expm1(offset)))
+    if offset < 30:
+        return math.exp(small * offset - both * math.log((large + small * math.exp(offset)) / both))
     return math.exp(-large * offset - both * math.log((small + large * math.exp(-offset)) / both))
 
 

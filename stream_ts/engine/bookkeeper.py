@@ -16,6 +16,8 @@ from stream_ts.engine.program import Program
 from stream_ts.engine.rows import rehash
 from stream_ts.errors import Refused
 
+_START = np.zeros(1, layout.CURSOR)[0]
+
 
 class Bookkeeper:
     def __init__(self) -> None:
@@ -30,6 +32,7 @@ class Bookkeeper:
         self.totals = self.book.totals[0]
         self.totals["due"], self.totals["free"] = layout.NEVER, NONE
         self._lanes: dict[int, int] = {}
+        self._cursor = np.zeros(1, layout.CURSOR)
         self._answers = np.zeros(16 * ROOM, layout.ANSWER)
 
     def lane(self, window: int) -> int:
@@ -70,13 +73,14 @@ class Bookkeeper:
         self, bandits: Bandits, program: Program, times: Sequence[int], closes: bool
     ) -> Iterator[Array]:
         """Run a program to its end, giving its answers in lots, each valid until the next."""
+        self._cursor[0] = _START
         arguments = (
-            np.array(program.codes, np.int64),
+            np.fromiter(program.codes, np.int64, len(program.codes)),
             np.frombuffer(b"".join(map(xxh3_128_digest, map(str.encode, program.ids))), "<u8"),
-            np.array(program.operands, np.float64),
+            np.fromiter(program.operands, np.float64, len(program.operands)),
             np.array(times, np.int64),
             closes,
-            np.zeros(1, layout.CURSOR),
+            self._cursor,
             self._answers,
         )
         while True:

@@ -70,8 +70,8 @@ class Experiments:
         if (entry := self.entries.get(text(name))) is None:
             raise Refused(
                 "unknown_experiment",
-                f"there is no experiment {text(name)!r}: create it first, with `stream-ts apply` or "
-                'an "experiment" event',
+                f"there is no experiment {text(name)!r}: create it first, with `stream-ts apply` "
+                'or an "experiment" event',
             )
         return entry
 

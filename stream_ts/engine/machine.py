@@ -3,10 +3,16 @@
 import numpy as np
 
 from stream_ts import limits
-from stream_ts.bandit.choice import choose_among, choose_plain, holdout_share, restrict
-from stream_ts.bandit.compiled import Array, Record, borrowed, kernel
+from stream_ts.bandit.choice import (
+    choose_among,
+    choose_plain,
+    holdout_share,
+    restrict,
+    set_plain_shares,
+)
+from stream_ts.bandit.compiled import Array, Record, borrowed, kernel, one_signature
 from stream_ts.bandit.evidence import cells_of
-from stream_ts.bandit.layout import NONE, SLOT, Bandits
+from stream_ts.bandit.layout import NONE, SLOT, UNSHARED, Bandits
 from stream_ts.bandit.refresh import cached_table, is_stale, refresh
 from stream_ts.engine.join import (
     close_windows,
@@ -61,6 +67,8 @@ def _choose(bandits: Bandits, subject: Record, count: int, eligible: Array, slot
         table = cached_table(bandits, index)
         filled, held = choose_among(policy, posteriors, table, count, subject.key, slots)
     else:
+        if posteriors[0].share == UNSHARED:
+            set_plain_shares(policy, posteriors)
         filled, held = choose_plain(policy, posteriors, subject.key, slots)
     drawn = holdout_share(policy, posteriors) > 0
     subject.flags = (SLATE if count else 0) | (HELD if held else 0) | (DRAWN if drawn else 0)
@@ -103,6 +111,7 @@ def has_room(book: Book) -> bool:
     return bool(rows_fit and totals.changes + ROOM <= len(book.changes))
 
 
+@one_signature
 @kernel
 def run(
     bandits: Bandits,

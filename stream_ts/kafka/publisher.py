@@ -1,11 +1,13 @@
 """Write many records fast, in order, and know when Kafka has them."""
 
 import asyncio
+import itertools
 import logging
 import math
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat, takewhile
 from typing import Any, Self
 
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -125,12 +127,8 @@ class Publisher:
     async def _send(self, topic: str, partition: int, queue: Queue) -> None:
         try:
             while queue.values and not self._failure:
-                batch, count = self._producer.create_batch(), 0
-                append, now = batch.append, int(time.time() * 1000)
-                for key, value in zip(queue.keys, queue.values, strict=True):
-                    if append(timestamp=now, key=key, value=value) is None:
-                        break
-                    count += 1
+                batch = self._fill(queue)
+                count = batch.record_count()
                 size = _size(queue.values[:count])
                 del queue.keys[:count], queue.values[:count]
                 landed = await self._deliver(batch, TopicPartition(topic, partition))
@@ -145,6 +143,13 @@ class Publisher:
             )
             self._moved.set()
         queue.sender = None
+
+    def _fill(self, queue: Queue) -> Any:
+        """As many records as fit in a batch. Its own `append` would cost two Python calls each."""
+        batch, now = self._producer.create_batch(), int(time.time() * 1000)
+        columns = itertools.count(), repeat(now), queue.keys, queue.values, repeat([])
+        batch._relative_offset = len(list(takewhile(bool, map(batch._builder.append, *columns))))
+        return batch
 
     async def _deliver(self, batch: Any, tp: TopicPartition) -> Any:
         size = batch.size()

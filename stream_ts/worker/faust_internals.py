@@ -7,13 +7,16 @@ recovery and the agent. Offsets are not its business: the checkpoint says where 
 
 import asyncio
 import logging
+import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import aiokafka
 import faust
+from aiokafka.consumer.fetcher import FetchResult
 from aiokafka.errors import KafkaError
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
@@ -61,6 +64,25 @@ class _Daemon(WorkerThread):
         self.is_stopped.wait(1)
 
 
+class _Arrivals(dict[Any, Any]):
+    """aiokafka's buffer of fetches, made to give the records as parsed, with no copy of each."""
+
+    def __setitem__(self, tp: Any, result: Any) -> None:
+        if isinstance(result, FetchResult):
+            result.getall = partial(self._take_all, weakref.proxy(result))
+        super().__setitem__(tp, result)
+
+    @staticmethod
+    def _take_all(result: Any, _: object) -> list[Any]:
+        if not result.check_assignment(result._topic_partition):
+            return []
+        result._partition_records._consumer_record = lambda _, record: record
+        records = list(result._partition_records._records_iterator)
+        result._update_position()
+        result._partition_records = None
+        return records
+
+
 class _Thread(driver.AIOKafkaConsumerThread):
     """Runs aiokafka's consumer. A lock keeps each seek strictly between two fetches."""
 
@@ -86,6 +108,10 @@ class _Thread(driver.AIOKafkaConsumerThread):
             fetch_max_wait_ms=500,
             max_partition_fetch_bytes=_FETCH_BYTES,
         )
+
+    async def on_start(self) -> None:
+        await super().on_start()
+        self._ensure_consumer()._fetcher._records = _Arrivals()
 
     def topic_partitions(self, topic: str) -> int:
         """Faust would answer from a snapshot that only the group's leader keeps."""

@@ -6,7 +6,8 @@ import inspect
 import aiokafka
 import faust
 import pytest
-from aiokafka.producer.message_accumulator import MessageAccumulator
+from aiokafka.consumer.fetcher import Fetcher, FetchResult, PartitionRecords
+from aiokafka.producer.message_accumulator import BatchBuilder, MessageAccumulator
 from aiokafka.producer.transaction_manager import TransactionManager
 from faust.transport.drivers import aiokafka as driver
 
@@ -57,14 +58,19 @@ def test_each_override_still_has_its_original(kind):
 @pytest.mark.parametrize(
     ("kind", "own", "theirs"),
     [
-        (ours._Thread, {"_turn", "_starts", "_batch"}, [driver.AIOKafkaConsumerThread]),
+        (ours._Arrivals, {"_take_all"}, [FetchResult, PartitionRecords]),
+        (
+            ours._Thread,
+            {"_turn", "_starts", "_batch"},
+            [driver.AIOKafkaConsumerThread, aiokafka.AIOKafkaConsumer, Fetcher],
+        ),
         (ours.BatchConsumer, set(), [driver.Consumer]),
         (ours.BatchApp, {"_assigned_in"}, [faust.App]),
         (Follower, {"_connection", "_partitions", "_ends", "_fetch"}, [aiokafka.AIOKafkaConsumer]),
         (
             Publisher,
             {"_connection", "_failure", "_moved", "_producer", "_flying_bytes", *vars(Publisher)},
-            [aiokafka.AIOKafkaProducer, MessageAccumulator, TransactionManager],
+            [aiokafka.AIOKafkaProducer, BatchBuilder, MessageAccumulator, TransactionManager],
         ),
     ],
 )
