@@ -19,7 +19,7 @@ NAMES = [*WORKLOADS, _ONE_BY_ONE]
 _BULK_PEERS = ("quix", "bytewax")
 _PEER_EVENTS = 400_000
 _DRAIN_S, _PEER_S, _LOOP_S = 8, 2.5, 3
-_LOOP_WARM_UP = 200
+_LOOP_WARM_UP, _BROKER_WARM_UP_S = 200, 12
 
 Rates = dict[str, list[float]]
 
@@ -37,6 +37,8 @@ def run(kafka: LocalKafka, plan: Plan) -> Iterator[str]:
             rates = theirs.setdefault(_shape(workload), {peer: [] for peer in _BULK_PEERS})
             if len(rates[_BULK_PEERS[0]]) == turn:
                 _drain_peers(kafka, plan, workload.plain(), rates)
+        if loops and turn == 0:  # The broker takes a while to compile its path for lone records.
+            _closed_loop(kafka, _BULK_PEERS[0], plan.seconds(_BROKER_WARM_UP_S))
         for name, found in loops.items():
             found.append(_closed_loop(kafka, name, plan.seconds(_LOOP_S)))
     rows = []

@@ -51,77 +51,77 @@ def chances_of_best(table: Array, arms: Array) -> Array:
 
 
 @kernel
-def _add_rival(above: Array, cdf: Array, below: Array) -> None:
-    """Take one more arm into `above[k, point]`, the chance that k draws lie above each point."""
-    stretches = len(cdf) - 1
-    for at in range(stretches):
-        mass = cdf[at + 1] - cdf[at]
-        below[at] = cdf[at] + _LOW * mass
-        below[stretches + at] = cdf[at] + _HIGH * mass
-    for rank in range(len(above) - 1, 0, -1):
-        same, fewer = above[rank], above[rank - 1]
-        for point in range(len(below)):
-            same[point] = fewer[point] + below[point] * (same[point] - fewer[point])
-    none = above[0]
-    for point in range(len(below)):
-        none[point] *= below[point]
+def _add_rivals(above: Array, below: Array, rows: Array) -> None:
+    """Take more arms into `above[k, point]`, the chance that k draws lie above each point."""
+    for row in rows:
+        rival = below[row]
+        for rank in range(len(above) - 1, 0, -1):
+            same, fewer = above[rank], above[rank - 1]
+            for point in range(len(rival)):
+                same[point] = fewer[point] + rival[point] * (same[point] - fewer[point])
+        none = above[0]
+        for point in range(len(rival)):
+            none[point] *= rival[point]
 
 
 @kernel
-def _for_ranks(table: Array, arms: Array, length: int) -> Array:
-    """The part of a table that the first `length` ranks need, with a row for each of `arms`.
+def _points(table: Array, arms: Array, length: int) -> tuple[Array, Array, Array]:
+    """Where to integrate for the first `length` ranks: stretches, places in them, and weights.
 
     The draw of rank k lies among about sqrt(k) others, so a stretch that holds more is cut up.
     """
-    last = table.shape[1] - 1
-    pieces = np.empty(last, np.int64)
-    first, nodes, above = last, 1, 0.0
+    beaten_by = np.zeros(table.shape[1], np.float32)
+    for arm in arms:
+        for node in range(table.shape[1]):
+            beaten_by[node] += np.float32(1) - table[np.uint64(arm), node]
+    room = 2 * (table.shape[1] + len(arms) + 1)
+    stretches, places, weights = np.empty(room, np.uint64), np.empty(room), np.empty(room)
+    count, at = 0, table.shape[1] - 1
     # Scores that far more arms than the slate holds are expected to beat cannot make it in.
-    while first > 0 and above <= 2 * length + 16:
-        first -= 1
-        inside = 0.0
-        for arm in arms:
-            inside += table[arm, first + 1] - table[arm, first]
-        pieces[first] = 1 + int(inside / (1 + above) ** 0.5)
-        nodes, above = nodes + pieces[first], above + inside
-    cut = np.empty((len(arms), nodes), np.float32)
-    for row in range(len(arms)):
-        cdf, node = table[arms[row]], 0
-        for at in range(first, last):
-            cut[row, node] = cdf[at]
-            for piece in range(1, pieces[at]):
-                cut[row, node + piece] = cdf[at] + (cdf[at + 1] - cdf[at]) * piece / pieces[at]
-            node += pieces[at]
-        cut[row, node] = cdf[last]
-    return cut
+    while at > 0 and beaten_by[at] <= 2 * length + 16:
+        at -= 1
+        pieces = 1 + int((beaten_by[at] - beaten_by[at + 1]) / (1 + beaten_by[at + 1]) ** 0.5)
+        for piece in range(pieces):
+            for place in (_LOW, _HIGH):
+                stretches[count], places[count] = at, (piece + place) / pieces
+                weights[count] = 0.5 / pieces
+                count += 1
+    return stretches[:count], places[:count], weights[:count]
 
 
 @kernel
 def chances_of_ranks(table: Array, arms: Array, ranking: Array) -> Array:
     """For each arm of `ranking`, the chance that its draw has that rank among those of `arms`."""
     length = len(ranking)
-    cut = _for_ranks(table, arms, length)
-    stretches = cut.shape[1] - 1
-    below = np.empty(2 * stretches)
-    above = np.zeros((length, 2 * stretches))
-    above[0] = 1
-    ranked = np.zeros(len(table), np.bool_)
-    for arm in ranking:
-        ranked[arm] = True
-    rows = np.empty(len(table), np.int64)
+    stretches, places, weights = _points(table, arms, length)
+    # Padded, so that the loops over points end on a whole vector.
+    below = np.zeros((len(arms), -(-len(places) // 32) * 32), np.float32)
+    ranks = np.full(len(table), length)
+    for rank in range(length):
+        ranks[ranking[rank]] = rank
+    ranked, unranked, count = np.empty(length, np.int64), np.empty(len(arms), np.int64), 0
     for row in range(len(arms)):
-        rows[arms[row]] = row
-        if not ranked[arms[row]]:
-            _add_rival(above, cut[row], below)
+        arm = np.uint64(arms[row])
+        for point in range(len(places)):
+            start = table[arm, stretches[point]]
+            mass = table[arm, stretches[point] + np.uint64(1)] - start
+            below[row, point] = start + places[point] * mass
+        if ranks[arm] < length:
+            ranked[ranks[arm]] = row
+        else:
+            unranked[count] = row
+            count += 1
+    above = np.zeros((length, below.shape[1]), np.float32)
+    above[0] = 1
+    _add_rivals(above, below, unranked[:count])
 
     chances = np.zeros(length)
     for rank in range(length):
         others = above[: rank + 1].copy()
-        for arm in ranking:
-            if arm != ranking[rank]:
-                _add_rival(others, cut[rows[arm]], below)
-        cdf = cut[rows[ranking[rank]]]
-        for at in range(stretches):
-            mass = cdf[at + 1] - cdf[at]
-            chances[rank] += mass * (others[rank, at] + others[rank, stretches + at]) / 2
+        _add_rivals(others, below, ranked[:rank])
+        _add_rivals(others, below, ranked[rank + 1 :])
+        cdf = table[ranking[rank]]
+        for point in range(len(places)):
+            mass = cdf[stretches[point] + np.uint64(1)] - cdf[stretches[point]]
+            chances[rank] += weights[point] * mass * others[rank, point]
     return chances

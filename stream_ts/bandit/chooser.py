@@ -34,7 +34,8 @@ def number_arms(numbers: dict[str, int], names: Sequence[Name]) -> list[int]:
 def nothing_eligible(experiment: str) -> Refused:
     return Refused(
         "no_eligible_arm",
-        f"experiment {experiment!r} has no arm to choose: each is paused, removed or not eligible",
+        f"experiment {experiment!r} has no arm to choose: each is paused, removed or not eligible "
+        "(names in `eligible` must match exactly)",
     )
 
 

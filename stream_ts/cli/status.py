@@ -6,13 +6,11 @@ import click
 
 from stream_ts.bandit.model import report_of
 from stream_ts.cli.options import kafka_options, note, wait_option
+from stream_ts.cli.picking import only_experiment
 from stream_ts.cli.report import print_report
-from stream_ts.errors import StreamTsError
 from stream_ts.kafka.admin import has_workers
 from stream_ts.kafka.catch_up import caught_up
 from stream_ts.kafka.connection import Connection
-
-_NAMES_SHOWN = 10
 
 
 @click.command("status")
@@ -33,13 +31,5 @@ def command(
         note(f"No worker is running for {connection.name}: start one with `stream-ts worker`.")
     if lacking:
         note(f"This report is behind: it lacks {lacking:,} records of {connection.topics.events}.")
-    models = feed.models
-    if experiment is not None:
-        if experiment not in models:
-            some = ", ".join(map(repr, sorted(models)[:_NAMES_SHOWN])) or "none"
-            raise StreamTsError(
-                f"{connection.name} has no experiment {experiment!r}: it has {some}"
-                + " and more" * (len(models) > _NAMES_SHOWN)
-            )
-        models = {experiment: models[experiment]}
+    models = only_experiment(connection.name, feed.models, experiment)
     print_report(report_of(models, feed.ledger(), segment), as_json)

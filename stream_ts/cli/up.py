@@ -15,7 +15,10 @@ from stream_ts.cli.options import (
     until_stopped,
 )
 from stream_ts.cli.ports import choose_ports, port_options
+from stream_ts.events.codec import encode
 from stream_ts.events.config import load_experiments
+from stream_ts.events.messages import Experiment
+from stream_ts.kafka.connection import Connection
 from stream_ts.local.broker import LocalKafka
 from stream_ts.local.services import READY_S, local_install
 
@@ -51,9 +54,17 @@ def command(
             config=config,
         ) as install,
     ):
-        if experiments:
-            apply_experiments(install.connection, experiments, READY_S)
+        _apply_edits(install.connection, experiments, data / f"applied-{name}.jsonl")
         note(f"stream_ts is up, with its data in {data}. Ctrl-C stops it.\n{install.addresses}")
         while True:
             install.check()
             time.sleep(0.5)
+
+
+def _apply_edits(connection: Connection, experiments: list[Experiment], record: Path) -> None:
+    """Apply the tables that are new or edited, so that a restart undoes no change made since."""
+    applied = set(record.read_bytes().splitlines()) if record.exists() else set()
+    if edited := [one for one in experiments if encode(one) not in applied]:
+        apply_experiments(connection, edited, READY_S)
+        record.write_bytes(b"\n".join(map(encode, experiments)))
+        note(f"Applied {len(edited):,} new or edited of {len(experiments):,} experiments.")

@@ -23,6 +23,7 @@ from stream_ts.engine.layout import HELD, OPERATIONS, PLAIN, SLATE
 from stream_ts.engine.program import Program, recorded_choice
 from stream_ts.errors import Refused
 from stream_ts.events import codec
+from stream_ts.events.checks import which_arm
 from stream_ts.events.messages import (
     Adjust,
     Decision,
@@ -38,7 +39,7 @@ from stream_ts.events.values import text, time_ms
 
 _REFUSALS = {
     layout.WRONG_ARM: Refused("wrong_arm", "the decision with this id does not have this arm"),
-    layout.WHICH_ARM: Refused("missing_arm", "a reward for a slate must name its arm"),
+    layout.WHICH_ARM: which_arm(),
     layout.TOO_MANY_WAITING: Refused(
         "too_many_waiting",
         f"no open decision has this id, and already {limits.WAITING_PER_WINDOW} events in this "

@@ -18,6 +18,8 @@ from stream_ts.events.messages import Change, Evidence, Experiment
 from stream_ts.events.settings import Settings
 from stream_ts.events.values import Name, text
 
+_VISIBILITY_WINS = 50
+
 
 class Entry(Struct, array_like=True):
     """One experiment. `arms` numbers every arm it has had; `segments` places its segments."""
@@ -160,7 +162,7 @@ class Experiments:
             segments=list(entry.segments),
             time_ms=max(now, int(experiment["clock"])),
             lift=experiment["lift"].tolist() if entry.settings.holdout else [],
-            visibility=experiment["visibility"].tolist() if any(experiment["slate_tries"]) else [],
+            visibility=self._visibility(entry) if any(experiment["slate_tries"]) else [],
             packed_counts=counts.tobytes(),
             packed_evidence=evidence.tobytes(),
             packed_posteriors=posteriors.tobytes(),
@@ -183,6 +185,15 @@ class Experiments:
             for segment, index in [(None, entry.root), *entry.segments.items()]:
                 labels[index] = entry.name, segment, arms
         self.labels = [labels[index] for index in range(len(labels))]
+
+    def _visibility(self, entry: Entry) -> list[float]:
+        """For each position that has been tried, once there are enough wins to go by."""
+        cells = self._cells(entry.root)
+        if cells["wins"].sum() < _VISIBILITY_WINS:
+            return []
+        tried = np.count_nonzero(cells["tries"].sum(axis=0))
+        fitted = self.bandits.experiments[entry.number]["visibility"].tolist()
+        return [fitted[group] for group in layout.POSITION_GROUP if group < tried]
 
     def _cells(self, index: int) -> Array:
         first = self.bandits.segments[index]["first_cell"]

@@ -13,6 +13,10 @@ _EXPECTED = {
 }
 
 
+def which_arm() -> Refused:
+    return Refused("missing_arm", "a reward for a slate must name its arm")
+
+
 def reward_value(settings: Settings, reward: Reward) -> float:
     """A reward's value, if the reward is one that the experiment can count."""
     if settings.trial == "reward":

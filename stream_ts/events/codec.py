@@ -11,6 +11,7 @@ from stream_ts.events.messages import Event, Reject
 
 _MESSAGE_CHARS = 500
 UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError, TypeError)
+_UNWRITABLE = (TypeError, ValueError, OverflowError, RecursionError)
 
 
 def _plain(value: Any) -> Any:
@@ -55,15 +56,22 @@ def decode_all(raws: Sequence[Any]) -> list[Event | Refused]:
     return list(map(decode, raws))
 
 
+def from_object(one: Any) -> tuple[bytes, Event | Refused]:
+    """An event given as a dict, held to the same rules as on the wire: its bytes, and the event."""
+    try:
+        raw = encode(one)
+    except _UNWRITABLE as error:
+        return ascii(type(one)).encode(), Refused("bad_event", str(error))
+    return raw, decode(raw)
+
+
 def from_objects(objects: list[Any]) -> tuple[list[bytes], list[Event | Refused]]:
-    """Events given as dicts, held to the same rules as on the wire: their bytes, and the events."""
+    """`from_object` for each, without a Python call for each when all are sound."""
     try:
         raws = list(map(encode, objects))
-    except (TypeError, ValueError, OverflowError, RecursionError) as error:
-        if len(objects) == 1:
-            return [ascii(type(objects[0])).encode()], [Refused("bad_event", str(error))]
-        singles = [from_objects([one]) for one in objects]
-        return [raw for (raw,), _ in singles], [event for _, (event,) in singles]
+    except _UNWRITABLE:
+        pairs = list(map(from_object, objects))
+        return [raw for raw, _ in pairs], [event for _, event in pairs]
     return raws, decode_all(raws)
 
 

@@ -172,7 +172,7 @@ def _config(admin: Any, topic: str) -> dict[str, str]:
 
 
 def _check_configs(admin: Any, topics: Topics) -> None:
-    for topic in (topics.changelog, topics.models):
+    for topic in (topics.changelog, topics.models, topics.progress):
         if (policy := _config(admin, topic)["cleanup.policy"]) != "compact":
             raise StreamTsError(
                 f"topic {topic} has cleanup.policy={policy}, so Kafka would delete state that is "
@@ -184,11 +184,16 @@ def _check_configs(admin: Any, topics: Topics) -> None:
             f"topic {topics.events} has cleanup.policy={events['cleanup.policy']}, so Kafka would "
             "drop events that share a key: set cleanup.policy=delete on it with kafka-configs.sh"
         )
-    if events[_TIMESTAMPS] != "LogAppendTime":
-        change = ConfigResource("topic", topics.events, {_TIMESTAMPS: "LogAppendTime"})
-        if (outcome := admin.alter_configs([change])["topic"][topics.events]) != "OK":
+    for topic in (topics.events, topics.progress):
+        _use_broker_times(admin, topic)
+
+
+def _use_broker_times(admin: Any, topic: str) -> None:
+    if _config(admin, topic)[_TIMESTAMPS] != "LogAppendTime":
+        change = ConfigResource("topic", topic, {_TIMESTAMPS: "LogAppendTime"})
+        if (outcome := admin.alter_configs([change])["topic"][topic]) != "OK":
             raise StreamTsError(
-                f"topic {topics.events} takes its times from senders' clocks, and changing that "
+                f"topic {topic} takes its times from senders' clocks, and changing that "
                 f"failed ({outcome}): set {_TIMESTAMPS}=LogAppendTime on it with kafka-configs.sh"
             )
-        log.warning("set %s=LogAppendTime on %s, which lacked it", _TIMESTAMPS, topics.events)
+        log.warning("set %s=LogAppendTime on %s, which lacked it", _TIMESTAMPS, topic)

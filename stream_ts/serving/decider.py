@@ -11,8 +11,8 @@ from stream_ts.bandit.model import Model
 from stream_ts.engine.engine import Engine
 from stream_ts.engine.experiments import check_size
 from stream_ts.errors import Refused
-from stream_ts.events.checks import reward_value
-from stream_ts.events.codec import encode, from_objects, too_large
+from stream_ts.events.checks import reward_value, which_arm
+from stream_ts.events.codec import encode, from_object, too_large
 from stream_ts.events.messages import Decision, Impression, Request, Reward
 from stream_ts.events.values import Id, Name, text
 from stream_ts.serving.link import Link
@@ -24,7 +24,7 @@ _E = TypeVar("_E")
 
 def checked(event: _E) -> tuple[bytes, _E]:
     """An event's bytes, and the event as a worker will read them. Raises what it would refuse."""
-    (raw,), (read,) = from_objects([event])
+    raw, read = from_object(event)
     if isinstance(read, Refused):
         raise read
     return raw, cast(_E, read)
@@ -111,6 +111,8 @@ class Decider:
         _check_arm(model, reward.arm)
         if model.settings.trial == "reward":
             _segment(model, reward.segment)
+        elif reward.arm is None and self._recent.is_slate(model, reward.id):
+            raise which_arm()
         self._outbox.put(model.name, raw)
 
     def model(self, experiment: Name) -> Model:

@@ -3,9 +3,11 @@
 import threading
 import time
 from collections import OrderedDict
+from typing import Any
 
 from stream_ts.bandit.model import Model
 from stream_ts.events.messages import Decision
+from stream_ts.events.values import text
 from stream_ts.serving.outbox import Receipt
 
 
@@ -26,6 +28,11 @@ class Recent:
             return decision
         del self._entries[model.name, id]
         return None
+
+    def is_slate(self, model: Model, id: Any) -> bool:
+        """Whether this id is known to have several arms. It needs no lock."""
+        entry = self._entries.get((model.name, text(id))) if self._entries else None
+        return entry is not None and len(entry[0].slate or ()) > 1
 
     def add(self, model: Model, id: str, decision: Decision, receipt: Receipt) -> None:
         self._entries[model.name, id] = decision, receipt

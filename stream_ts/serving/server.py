@@ -47,8 +47,10 @@ def make_app(link: Link, access: Access, apply: Apply) -> web.Application:
             response = refusal_reply(Refused("too_large", message))
         except (web.HTTPNotFound, web.HTTPMethodNotAllowed) as error:
             message = f"there is no route {request.method} {request.path}: see /openapi.json"
-            response = reply(Problem(message, "unknown_route"), error.status)
             if allowed := error.headers.get("Allow"):
+                message = f"{request.path} takes {allowed}, not {request.method}"
+            response = reply(Problem(message, "unknown_route"), error.status)
+            if allowed:
                 response.headers["Allow"] = allowed
         response.headers.update(HEADERS)
         return response

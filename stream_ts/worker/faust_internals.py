@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import aiokafka
 import faust
+import uvloop
 from aiokafka.consumer.fetcher import FetchResult
 from aiokafka.errors import KafkaError
 from faust.transport.drivers import aiokafka as driver
@@ -130,8 +131,9 @@ class _Thread(driver.AIOKafkaConsumerThread):
         consumer = self._ensure_consumer()
         async with self._turn:
             assigned, paused = consumer.assignment(), consumer.paused()
-            consumer.pause(*assigned - wanted - paused)
-            consumer.resume(*(tp for tp in paused if tp in wanted))
+            if assigned - paused != wanted:
+                consumer.pause(*assigned - wanted - paused)
+                consumer.resume(*(tp for tp in paused if tp in wanted))
             fetched = {}
             # aiokafka would wait out a rebalance, which may itself be waiting for a seek.
             with suppress(TimeoutError):
@@ -171,7 +173,9 @@ class BatchConsumer(driver.Consumer):
     _thread: _Thread
 
     def _new_consumer_thread(self) -> _Thread:
-        return _Thread(self, loop=self.loop, beacon=self.beacon)
+        return _Thread(
+            self, loop=self.loop, thread_loop=uvloop.new_event_loop(), beacon=self.beacon
+        )
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Any]]:
         """The changelog while Faust recovers from it, and then the inputs that the app wants."""

@@ -165,7 +165,7 @@ class Member:
                 if not self.plan.accept_lost_input:
                     raise StreamTsError(
                         f"{lost}: raise its retention, then start the worker with "
-                        "--accept-lost-input to go on without them"
+                        "--accept-lost-input (STREAM_TS_ACCEPT_LOST_INPUT=1) to go on without them"
                     )
                 log.warning("%s: going on without them", lost)
                 reader.position = starts[tp]

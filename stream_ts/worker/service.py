@@ -148,7 +148,8 @@ async def _check_sources(
             raise StreamTsError(
                 f"this install reads the source topic {tp.topic}, and this worker was not given "
                 "it, so its rewards would be missed: pass the file that names it with --config, "
-                f"or stop all workers and start one with --forget-source {tp.topic}"
+                f"or stop all workers and start one with --forget-source {tp.topic} "
+                f"(for `up`, set STREAM_TS_FORGET_SOURCE={tp.topic})"
             )
         del cluster.progress[tp]
         publisher.put(topics.progress, 0, [progress_key(tp)], [None])
