@@ -147,7 +147,8 @@ class Publisher:
     def _fill(self, queue: Queue) -> Any:
         """As many records as fit in a batch. Its own `append` would cost two Python calls each."""
         batch, now = self._producer.create_batch(), int(time.time() * 1000)
-        columns = itertools.count(), repeat(now), queue.keys, queue.values, repeat([])
+        headers: list[Any] = []
+        columns = itertools.count(), repeat(now), queue.keys, queue.values, repeat(headers)
         batch._relative_offset = len(list(takewhile(bool, map(batch._builder.append, *columns))))
         return batch
 
