@@ -1,6 +1,7 @@
 """Creates an install's topics, and refuses ones on which counts would not be exact."""
 
 import logging
+import time
 from collections.abc import Collection
 from typing import Any
 
@@ -167,8 +168,13 @@ def _create(admin: Any, counts: dict[str, int], configs: dict[str, dict[str, Any
 
 
 def _config(admin: Any, topic: str) -> dict[str, str]:
-    found = admin.describe_configs([ConfigResource("topic", topic)], config_filter="all")
-    return {key: entry["value"] for key, entry in found["topic"][topic].items()}
+    deadline = time.monotonic() + _READY_MS / 1000
+    while time.monotonic() < deadline:
+        found = admin.describe_configs([ConfigResource("topic", topic)], config_filter="all")
+        if entries := found["topic"][topic]:
+            return {key: entry["value"] for key, entry in entries.items()}
+        time.sleep(0.1)  # The broker that answered may not have heard of a new topic yet.
+    raise StreamTsError(f"Kafka gives no settings for {topic}: let this user DescribeConfigs on it")
 
 
 def _check_configs(admin: Any, topics: Topics) -> None:

@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 
 import aiokafka
 import faust
-import uvloop
 from aiokafka.consumer.fetcher import FetchResult
 from aiokafka.errors import KafkaError
 from faust.transport.drivers import aiokafka as driver
@@ -173,9 +172,7 @@ class BatchConsumer(driver.Consumer):
     _thread: _Thread
 
     def _new_consumer_thread(self) -> _Thread:
-        return _Thread(
-            self, loop=self.loop, thread_loop=uvloop.new_event_loop(), beacon=self.beacon
-        )
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Any]]:
         """The changelog while Faust recovers from it, and then the inputs that the app wants."""
