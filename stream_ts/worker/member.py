@@ -19,6 +19,7 @@ from stream_ts.kafka.publisher import Publisher
 from stream_ts.worker.cluster import Cluster
 from stream_ts.worker.faust_internals import BatchApp, Fetched, PassThrough
 from stream_ts.worker.inputs import Input
+from stream_ts.worker.memory import release_freed
 from stream_ts.worker.owned import Owned
 from stream_ts.worker.table import StateTable
 
@@ -123,6 +124,7 @@ class Member:
         if rebalance == self.app.rebalancing_count:
             await self.app.consumer.seek_wait({tp: one.position for tp, one in self.inputs.items()})
         if rebalance == self.app.rebalancing_count:
+            release_freed()
             self.serving, self.app.inputs = True, frozenset(self.inputs)
             log.info("ready, with partitions %s of %s", sorted(self.owned), self.topics.events)
 

@@ -13,6 +13,7 @@ from stream_ts.engine.watermark import Progress
 from stream_ts.kafka.published import encode_models
 from stream_ts.worker.cluster import progress_key
 from stream_ts.worker.member import Member
+from stream_ts.worker.memory import release_freed
 from stream_ts.worker.owned import Owned, Saving
 
 _BUSY_INTERVAL_S = 0.4
@@ -20,6 +21,8 @@ _IDLE_INTERVAL_S = 1.0
 _LOOK_S = 0.2
 # Where state is large, rounds are spaced so that copying it takes at most this share of the time.
 _DUTY = 0.1
+# A rest this long follows a copy of much of the state, as after taking a partition over.
+_LARGE_REST_S = 2.0
 
 
 class Saver:
@@ -47,6 +50,8 @@ class Saver:
                     self._close_windows()
                     await self.save()
                     await self._look_around()
+                    if self._rest_s > _LARGE_REST_S:
+                        release_freed()
             if member.serving:
                 self.finished_at = time.monotonic()
 
