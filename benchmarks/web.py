@@ -1,6 +1,7 @@
 """Load for the HTTP server on loopback."""
 
 import asyncio
+import gc
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import TypeVar
@@ -52,7 +53,11 @@ def open_loop(port: int, events: Sequence[Event], rate: int) -> list[float]:
             calls.append(asyncio.create_task(timed(post, event, due)))
         return [await call for call in calls]
 
-    return _posting(port, load)
+    gc.disable()  # This process's own pauses would count as the server's.
+    try:
+        return _posting(port, load)
+    finally:
+        gc.enable()
 
 
 def _posting(port: int, load: Callable[[_Post], Awaitable[_T]]) -> _T:

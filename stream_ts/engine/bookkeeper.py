@@ -33,7 +33,7 @@ class Bookkeeper:
         self.totals["due"], self.totals["free"] = layout.NEVER, NONE
         self._lanes: dict[int, int] = {}
         self._cursor = np.zeros(1, layout.CURSOR)
-        self._answers = np.zeros(16 * ROOM, layout.ANSWER)
+        self._answers = np.zeros(4096, layout.ANSWER)
 
     def lane(self, window: int) -> int:
         """The number of the lane for a length of window. It is made on first use."""
@@ -60,17 +60,19 @@ class Bookkeeper:
     def make_room(self, rows: int) -> None:
         """See that this many more rows, and one operation after them, will fit."""
         book, needed = self.book, int(self.totals["rows"]) + rows + ROOM
-        self.book = book._replace(
-            rows=grown(book.rows, needed),
-            changes=grown(book.changes, int(self.totals["changes"]) + ROOM),
-        )
+        if needed <= min(len(book.rows), len(book.buckets)):
+            return
+        pool = grown(book.rows, needed)
+        changes = np.zeros(len(pool), np.int32)
+        changes[: self.totals["changes"]] = book.changes[: self.totals["changes"]]
+        self.book = book._replace(rows=pool, changes=changes)
         if needed > len(book.buckets):
             buckets = np.full(1 << needed.bit_length(), NONE, np.int32)
             self.book = self.book._replace(buckets=buckets)
             rehash(self.book)
 
     def run(
-        self, bandits: Bandits, program: Program, times: Sequence[int], closes: bool
+        self, bandits: Bandits, program: Program, times: Sequence[int], closes: bool, silent: bool
     ) -> Iterator[Array]:
         """Run a program to its end, giving its answers in lots, each valid until the next."""
         self._cursor[0] = _START
@@ -80,6 +82,7 @@ class Bookkeeper:
             np.fromiter(program.operands, np.float64, len(program.operands)),
             np.array(times, np.int64),
             closes,
+            silent,
             self._cursor,
             self._answers,
         )

@@ -177,7 +177,8 @@ class Engine:
         times = times[start : start + len(ids)]
         slate: list[Slot] | None = None
         last = NONE
-        for answers in self.keeper.run(self.experiments.bandits, program, times, self._in_order):
+        bandits = self.experiments.bandits
+        for answers in self.keeper.run(bandits, program, times, self._in_order, batch.silent):
             wanted = answers[answers["outcome"] > 0] if batch.silent else answers
             for operation, event, outcome, segment, arm, flags, propensity in wanted.tolist():
                 name, label, arms = labels[segment]

@@ -59,7 +59,7 @@ TOTALS = record(
 
 
 class Book(NamedTuple):
-    """`totals` has one element. `changes` lists the rows that changed after they were saved."""
+    """`totals` has one element. `changes` lists the saved rows that have changed since."""
 
     rows: Array
     buckets: Array

@@ -45,8 +45,8 @@ from stream_ts.engine.layout import (
     Book,
 )
 
-# The most rows, changes or answers that one operation can add.
-ROOM = limits.SLATE_LENGTH + limits.WAITING_PER_ID
+# The most rows or answers that one operation can add.
+ROOM = limits.SLATE_LENGTH
 
 
 @kernel
@@ -58,8 +58,6 @@ def _choose(bandits: Bandits, subject: Record, count: int, eligible: Array, slot
         bandits.experiments[segment.experiment],
         bandits.policies[segment.experiment],
     )
-    if is_stale(experiment, bandits.segments, index):
-        refresh(bandits, index)
     posteriors = cells_of(experiment, segment, bandits.frozen)
     if len(eligible):
         posteriors = restrict(posteriors, eligible)
@@ -104,13 +102,6 @@ def _take_list(operands: Array, cursor: Record) -> Array:
     return operands[start : cursor.operand]
 
 
-@kernel
-def has_room(book: Book) -> bool:
-    totals = book.totals[0]
-    rows_fit = totals.rows + ROOM <= min(len(book.rows), len(book.buckets))
-    return bool(rows_fit and totals.changes + ROOM <= len(book.changes))
-
-
 @one_signature
 @kernel
 def run(
@@ -121,13 +112,14 @@ def run(
     operands: Array,
     times: Array,
     closes: bool,
+    silent: bool,
     cursors: Array,
     answers: Array,
 ) -> tuple[int, bool]:
     """Go on from the cursor. Returns the number of answers, and whether the program has ended.
 
     It stops early when an array needs emptying or growing. If `closes`, the watermark follows the
-    events' times.
+    events' times. If `silent`, a request that comes with its choice gets no other.
     """
     bandits, book = borrowed(bandits), borrowed(book)
     cursor, totals = cursors[0], book.totals[0]
@@ -138,7 +130,9 @@ def run(
     nothing = operands[:0]
     cursor.answers = 0
     while cursor.operation < len(codes):
-        if cursor.answers + ROOM > len(answers) or not has_room(book):
+        if cursor.answers + ROOM > len(answers) or totals.rows + ROOM > min(
+            len(rows), len(buckets)
+        ):
             return cursor.answers, False
         operation, index = (
             codes[cursor.operation] % OPERATIONS,
@@ -153,7 +147,8 @@ def run(
                 if totals.clock >= totals.due:
                     close_windows(bandits, book, totals.clock)
             number = bandits.segments[index].experiment
-            bandits.experiments[number].clock = max(bandits.experiments[number].clock, time)
+            experiment = bandits.experiments[number]
+            experiment.clock = max(experiment.clock, time)
             book.accounts[number].changed = 1
             subject = subjects[0]
             subject.key = hashes[2 * cursor.operation]
@@ -187,7 +182,9 @@ def run(
                     for at in found[: 0 if operation == RECORD else filled]:
                         _answer(answers, cursor, APPLIED, rows[at], rows[at].arm, rows[at].number)
                 else:
-                    if operation != RECORD:
+                    if operation != RECORD and is_stale(experiment, bandits.segments, index):
+                        refresh(bandits, index)
+                    if operation != RECORD and not (silent and len(given)):
                         filled = _choose(bandits, subject, count, eligible, slots)
                         for at in range(filled):
                             slot = slots[at]

@@ -133,6 +133,19 @@ def test_open_decisions_are_written_once_and_the_changelog_empties_as_they_close
     assert sum(map(len, changelog.values())) < first / 100
 
 
+def test_every_saved_row_may_change_before_the_next_checkpoint():
+    log = [event("experiment", arms=["a"], ts=0)]
+    log += [event(kind, id=id, ts=1) for kind in ("request", "click") for id in range(20_000)]
+    shard, changelog = Shard("t", 0, 1), {}
+    writer = Writer(shard, "w", ())
+    for start, end in ((0, 20_001), (20_001, None)):
+        shard.take(records_of(log, start, end))
+        save(writer, changelog)
+    restored = recovered(changelog).engine
+    restored.advance(END_OF_TIME)
+    assert counts(restored) == (20_000, 20_000, 0, 0)
+
+
 def test_a_trickle_over_a_long_window_needs_few_blocks():
     log = [event("experiment", arms=["a"], window="7d", ts=0)]
     log += [event("request", id=id, ts=id) for id in range(3000)]

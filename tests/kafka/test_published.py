@@ -1,0 +1,32 @@
+"""Records as version 1 wrote them, which every later release must read."""
+
+from pathlib import Path
+
+import pytest
+
+from stream_ts.engine import watermark
+from stream_ts.engine.routing import open_parcel
+from stream_ts.errors import StreamTsError
+from stream_ts.kafka.published import decode_published, read_versioned
+
+MODEL, PARTITION, PROGRESS, PARCEL = (
+    (Path(__file__).parent / "records-1.jsonl").read_bytes().splitlines()
+)
+
+
+def test_version_1_models_open_whole():
+    arm = decode_published("models", MODEL).model.report("s")["arms"]["a"]
+    assert (arm["wins"], arm["losses"], arm["alpha"], arm["beta"]) == (1, 0, 2, 1)
+    assert decode_published("models", PARTITION).partition.ledger["read"] == 2
+
+
+def test_version_1_progress_and_parcels_open_whole():
+    progress = read_versioned("progress", PROGRESS, watermark.Progress, watermark.VERSION)
+    assert (progress.position, progress.until, progress.ends) == (8, 5000, [1, 2])
+    batch = open_parcel(PARCEL, 9000, {})
+    assert (batch.events[0].id, batch.times, batch.origin(0)["offset"]) == ("r", [6000], 7)
+
+
+def test_a_later_version_is_refused():
+    with pytest.raises(StreamTsError, match=r"format version 2.*upgrade"):
+        decode_published("models", b'{"version": 2, "model": []}')
