@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import Any, Self
 
 from confluent_kafka import (
-    ConsumerGroupState,
-    ConsumerGroupTopicPartitions,
     KafkaException,
     TopicPartition,
 )
 from confluent_kafka.admin import AdminClient, OffsetSpec
+from kafka import KafkaAdminClient
 
 from stream_ts.engine.warmup import warm_up
+from stream_ts.errors import StreamTsError
 from stream_ts.kafka.admin import ensure_topics
+from stream_ts.kafka.clients import connect
 from stream_ts.kafka.connection import Connection
 from stream_ts.local.ports import free_port
 from stream_ts.local.process import Child
@@ -33,7 +34,7 @@ class Install:
         self.connection = connection
         self.workers: dict[Child, int] = {}
         self.started: list[Child] = []
-        self.admin = self._new_admin()
+        self.admin = AdminClient({"bootstrap.servers": connection.broker, "log_level": 0})
         warm_up()  # Or else each worker might compile, and miss its deadline.
         self._partitions = ensure_topics(connection, partitions)
         self._folder = folder
@@ -79,8 +80,8 @@ class Install:
             try:
                 if condition():
                     return
-            except KafkaException:  # librdkafka would go on asking a former coordinator.
-                self.admin = self._new_admin()
+            except (KafkaException, StreamTsError):
+                pass  # A broker is away.
             time.sleep(0.1)
         raise TimeoutError(f"waited {PATIENCE_S} s for {what}")
 
@@ -90,9 +91,10 @@ class Install:
         name = self.connection.name
 
         def settled() -> bool:
-            group = self.admin.describe_consumer_groups([name], request_timeout=3)[name].result()
-            stable = group.state == ConsumerGroupState.STABLE
-            return stable and len(group.members) == len(ports) and all(map(answers, ports))
+            with self._groups() as admin:
+                group = admin.describe_groups([name])[name]
+            stable = group["group_state"] == "Stable"
+            return stable and len(group["members"]) == len(ports) and all(map(answers, ports))
 
         self.wait(f"a group of {len(ports)}", settled)
 
@@ -105,9 +107,10 @@ class Install:
     def unsaved(self, ends: dict[int, int]) -> int:
         """How many records before these offsets of the events topic no checkpoint covers yet."""
         name, topic = self.connection.name, self.connection.topics.events
-        asked = [ConsumerGroupTopicPartitions(name, [TopicPartition(topic, n) for n in ends])]
-        saved = self.admin.list_consumer_group_offsets(asked, request_timeout=3)[name].result()
-        return sum(max(0, ends[tp.partition] - max(0, tp.offset)) for tp in saved.topic_partitions)
+        with self._groups() as admin:
+            found = admin.list_group_offsets(name)[name]
+        saved = {tp.partition: each.offset for tp, each in found.items() if tp.topic == topic}
+        return sum(max(0, end - max(0, saved.get(number, 0))) for number, end in ends.items())
 
     def catch_up(self) -> None:
         """Until all that the events topic holds now has been saved."""
@@ -115,8 +118,9 @@ class Install:
         self.wait("the topic's end", lambda: ends.update(self.ends()) or ends)
         self.wait("the workers to catch up", lambda: not self.unsaved(ends))
 
-    def _new_admin(self) -> AdminClient:
-        return AdminClient({"bootstrap.servers": self.connection.broker, "log_level": 0})
+    def _groups(self) -> Any:
+        """librdkafka can crash when the group's coordinator dies, so kafka-python asks about it."""
+        return connect(KafkaAdminClient, self.connection, request_timeout_ms=3000)
 
     def _command(self, command: str, *options: str | Path) -> list[str | Path]:
         where = "--broker", self.connection.broker, "--name", self.connection.name

@@ -52,7 +52,9 @@ class DemoView:
 def print_summary(feed: ModelFeed) -> None:
     report = report_of({NAME: feed.models[NAME]}, feed.ledger())
     print_report(report)
-    print(f"The best banner is {_BEST}. {_gain(report['experiments'][NAME]['arms'])}")
+    print(
+        f"The simulated visitors truly like {_BEST} best. {_gain(report['experiments'][NAME]['arms'])}"
+    )
 
 
 def _frame(arms: dict[str, Any], clock: str) -> RenderableType:

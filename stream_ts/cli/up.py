@@ -15,9 +15,11 @@ from stream_ts.cli.options import (
     until_stopped,
 )
 from stream_ts.cli.ports import choose_ports, port_options
+from stream_ts.cli.report import printable
 from stream_ts.events.codec import encode
 from stream_ts.events.config import load_experiments
 from stream_ts.events.messages import Experiment
+from stream_ts.events.values import text
 from stream_ts.kafka.connection import Connection
 from stream_ts.local.broker import LocalKafka
 from stream_ts.local.services import READY_S, local_install
@@ -67,4 +69,5 @@ def _apply_edits(connection: Connection, experiments: list[Experiment], record: 
     if edited := [one for one in experiments if encode(one) not in applied]:
         apply_experiments(connection, edited, READY_S)
         record.write_bytes(b"\n".join(map(encode, experiments)))
-        note(f"Applied {len(edited):,} new or edited of {len(experiments):,} experiments.")
+        for one in edited:
+            note(f"{printable(text(one.experiment))} now has the file's settings, and only those.")

@@ -100,7 +100,7 @@ def test_the_demo_learns_serves_its_page_and_leaves_nothing(processes, tmp_path)
         assert selections(json.load(answer), "demo") > 0
     started = descendants(demo)
     assert demo.stop(120) == 0
-    assert "The best banner is green" in demo.output()
+    assert "truly like green best" in demo.output()
     assert "Traceback" not in demo.output()
     assert all(is_gone(each.pid) for each in started)
     assert not list(scratch.glob("stream-ts-demo-*"))
