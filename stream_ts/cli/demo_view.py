@@ -52,9 +52,8 @@ class DemoView:
 def print_summary(feed: ModelFeed) -> None:
     report = report_of({NAME: feed.models[NAME]}, feed.ledger())
     print_report(report)
-    print(
-        f"The simulated visitors truly like {_BEST} best. {_gain(report['experiments'][NAME]['arms'])}"
-    )
+    gain = _gain(report["experiments"][NAME]["arms"])
+    print(f"The simulated visitors truly like {_BEST} best. {gain}")
 
 
 def _frame(arms: dict[str, Any], clock: str) -> RenderableType:
