@@ -8,11 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-from confluent_kafka import (
-    KafkaException,
-    TopicPartition,
-)
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient
 from kafka import KafkaAdminClient
 
 from stream_ts.engine.warmup import warm_up
@@ -20,6 +16,7 @@ from stream_ts.errors import StreamTsError
 from stream_ts.kafka.admin import ensure_topics
 from stream_ts.kafka.clients import connect
 from stream_ts.kafka.connection import Connection
+from stream_ts.kafka.reading import end_offsets
 from stream_ts.local.ports import free_port
 from stream_ts.local.process import Child
 from stream_ts.local.services import STREAM_TS, answers
@@ -36,7 +33,7 @@ class Install:
         self.started: list[Child] = []
         self.admin = AdminClient({"bootstrap.servers": connection.broker, "log_level": 0})
         warm_up()  # Or else each worker might compile, and miss its deadline.
-        self._partitions = ensure_topics(connection, partitions)
+        ensure_topics(connection, partitions)
         self._folder = folder
         self._env = {key: text for key, text in os.environ.items() if "STREAM_TS_" not in key}
 
@@ -80,7 +77,7 @@ class Install:
             try:
                 if condition():
                     return
-            except (KafkaException, StreamTsError):
+            except StreamTsError:
                 pass  # A broker is away.
             time.sleep(0.1)
         raise TimeoutError(f"waited {PATIENCE_S} s for {what}")
@@ -99,10 +96,7 @@ class Install:
         self.wait(f"a group of {len(ports)}", settled)
 
     def ends(self) -> dict[int, int]:
-        topic = self.connection.topics.events
-        asked = {TopicPartition(topic, n): OffsetSpec.latest() for n in range(self._partitions)}
-        found = self.admin.list_offsets(asked, request_timeout=3)
-        return {tp.partition: future.result().offset for tp, future in found.items()}
+        return dict(enumerate(end_offsets(self.connection, self.connection.topics.events)))
 
     def unsaved(self, ends: dict[int, int]) -> int:
         """How many records before these offsets of the events topic no checkpoint covers yet."""
