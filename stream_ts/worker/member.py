@@ -14,6 +14,7 @@ from stream_ts.engine.shard import Shard
 from stream_ts.errors import StreamTsError
 from stream_ts.events.codec import encode
 from stream_ts.events.sources import Source
+from stream_ts.kafka.admin import partition_count
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.publisher import Publisher
 from stream_ts.worker.cluster import Cluster
@@ -96,7 +97,12 @@ class Member:
         return self.owned
 
     def check_partition_count(self) -> None:
-        count = self.app.consumer.topic_partitions(self.topics.events)
+        consumer = self.app.consumer
+        count = consumer.topic_partitions(self.topics.events)
+        mine = {tp.partition for tp in consumer.assignment() if tp.topic == self.topics.events}
+        if mine - self.table.ends.keys() or max(mine, default=0) >= self.plan.partitions:
+            # The group's leader may have seen a change that this worker has not.
+            count = partition_count(self.plan.connection)
         if count and count != self.plan.partitions:
             raise StreamTsError(
                 f"topic {self.topics.events} has {count} partitions, but its state was built with "
