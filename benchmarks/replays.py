@@ -18,7 +18,7 @@ from benchmarks.workloads import PLAIN, Workload
 from stream_ts import Engine
 from stream_ts.local.broker import LocalKafka
 from stream_ts.local.services import STREAM_TS
-from stream_ts.offline.logformat import VERSION
+from stream_ts.offline.logs.format import VERSION
 
 # With the default window, 600,000 events of a log are within one window of each other.
 LOG_RATE = 1_000

@@ -21,10 +21,10 @@ from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.reading import end_offsets, read_values
 from stream_ts.kafka.sending import sender
 from stream_ts.offline.export.reader import cluster_id, open_reader
-from stream_ts.offline.logformat import Header
-from stream_ts.offline.repair import repair, warm_start
-from stream_ts.offline.replay import Replay
-from stream_ts.offline.without import Without
+from stream_ts.offline.logs.format import Header
+from stream_ts.offline.replay.repair import repair, warm_start
+from stream_ts.offline.replay.replay import Replay
+from stream_ts.offline.replay.without import Without
 
 
 class Install:

@@ -13,7 +13,7 @@ from stream_ts.cli.report import printable
 from stream_ts.errors import StreamTsError
 from stream_ts.offline.evaluation.loading import load_policy, load_trials, with_propensities
 from stream_ts.offline.evaluation.report import evaluate, figure_rows, headline, remarks
-from stream_ts.offline.tables import Columns
+from stream_ts.offline.tables.columns import Columns
 
 
 @click.command("evaluate")

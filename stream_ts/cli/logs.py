@@ -11,9 +11,11 @@ import click
 from stream_ts.cli.meter import meter
 from stream_ts.cli.options import note
 from stream_ts.cli.report import printable
-from stream_ts.offline.impressions import TableLog
-from stream_ts.offline.log import Log
-from stream_ts.offline.tables import Columns, format_of, open_table
+from stream_ts.offline.files import format_of
+from stream_ts.offline.logs.log import Log
+from stream_ts.offline.logs.table_log import TableLog
+from stream_ts.offline.tables.columns import Columns
+from stream_ts.offline.tables.table import open_table
 
 AnyLog = Log | TableLog
 _UNNAMED = "table"

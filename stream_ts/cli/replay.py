@@ -18,13 +18,13 @@ from stream_ts.cli.report import print_report, printable
 from stream_ts.cli.story import print_stories
 from stream_ts.errors import StreamTsError
 from stream_ts.kafka.connection import Connection
-from stream_ts.offline.explain import Watcher
-from stream_ts.offline.log import Log
-from stream_ts.offline.replay import Replay
-from stream_ts.offline.stretch import Stretch
-from stream_ts.offline.tables import Columns
-from stream_ts.offline.verify import Verifier
-from stream_ts.offline.without import Period, Without
+from stream_ts.offline.logs.log import Log
+from stream_ts.offline.logs.stretch import Stretch
+from stream_ts.offline.replay.explain import Watcher
+from stream_ts.offline.replay.replay import Replay
+from stream_ts.offline.replay.verify import Verifier
+from stream_ts.offline.replay.without import Period, Without
+from stream_ts.offline.tables.columns import Columns
 
 _CLASHES = {
     "verify": ("without", "explain"),
@@ -108,7 +108,7 @@ def _replay(
     whole, leaving = Replay(log.header), Without(without)
     history = None
     if html:
-        from stream_ts.offline.history import History  # Matplotlib is slow to import.
+        from stream_ts.offline.replay.history import History  # Matplotlib is slow to import.
 
         history = History(experiment, segment)
 

@@ -21,7 +21,7 @@ from stream_ts.events.values import text, time_ms
 from stream_ts.kafka.admin import ensure_topics, has_workers, topic_config
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.sending import Keyed, sender
-from stream_ts.offline.logformat import read_header
+from stream_ts.offline.logs.format import read_header
 
 _FRAMING_BYTES = 256
 _NAMED_LINES = 10

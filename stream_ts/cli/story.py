@@ -11,7 +11,7 @@ from rich.text import Text
 
 from stream_ts.cli.report import plain_table, printable
 from stream_ts.events.messages import Decision
-from stream_ts.offline.verify import spell_choice
+from stream_ts.offline.replay.verify import spell_choice
 
 _OUTCOMES = {
     "applied": "counted",

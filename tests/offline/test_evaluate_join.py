@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from stream_ts.offline.evaluation.from_events import read_events
-from stream_ts.offline.log import Log
-from stream_ts.offline.replay import Replay
+from stream_ts.offline.logs.log import Log
+from stream_ts.offline.replay.replay import Replay
 
 ARMS = ["a", "b", "7"]
 

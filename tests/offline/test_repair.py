@@ -4,10 +4,10 @@ import pytest
 from stream_ts import Engine, limits
 from stream_ts.errors import StreamTsError
 from stream_ts.events.codec import encode
-from stream_ts.offline.log import Log
-from stream_ts.offline.repair import repair, warm_start
-from stream_ts.offline.replay import Replay
-from stream_ts.offline.without import Without
+from stream_ts.offline.logs.log import Log
+from stream_ts.offline.replay.repair import repair, warm_start
+from stream_ts.offline.replay.replay import Replay
+from stream_ts.offline.replay.without import Without
 from tests.offline.logs import START, counts, event, invoke, played, replayed, tick, write
 
 PERIOD = (START + 50) * 1000, (START + 150) * 1000

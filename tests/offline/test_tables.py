@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 
 from stream_ts.errors import StreamTsError
-from stream_ts.offline.tables import Columns, format_of, open_table, table
+from stream_ts.offline.files import format_of
+from stream_ts.offline.tables import table
+from stream_ts.offline.tables.columns import Columns
+from stream_ts.offline.tables.table import open_table
 
 CLEAN = """time,arm,reward,propensity
 2025-01-02T10:00:00Z,07,1,0.5

@@ -15,8 +15,8 @@ from stream_ts.events.messages import Decision, Experiment, Impression, Request,
 from stream_ts.events.values import text
 from stream_ts.offline.evaluation.join import ANY_ARM, Choice, Join, Outcome, Slot
 from stream_ts.offline.evaluation.trials import Numbering, Trials, pick_experiment
-from stream_ts.offline.log import Log
-from stream_ts.offline.tables.files import name_lines
+from stream_ts.offline.files import name_lines
+from stream_ts.offline.logs.log import Log
 
 # An event, the decision logged for it, its line and its time.
 _Item = tuple[Any, Decision | None, int, int]

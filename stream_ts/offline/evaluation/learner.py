@@ -21,7 +21,7 @@ from stream_ts.events.messages import Decision, Experiment, Slot
 from stream_ts.events.values import text
 from stream_ts.offline.evaluation.target import NO_CHOICE, Target, arm_number, single_choices
 from stream_ts.offline.evaluation.trials import Trials
-from stream_ts.offline.tables.files import Progress, unreported
+from stream_ts.offline.files import Progress, unreported
 
 _CHUNK_ROWS = 10_000
 _FREAK_ROWS = 10

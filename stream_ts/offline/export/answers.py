@@ -14,7 +14,7 @@ from xxhash import xxh3_64_intdigest
 from stream_ts.engine.routing import Records
 from stream_ts.events.codec import decode_all, encode
 from stream_ts.events.messages import Decision
-from stream_ts.offline.pairing import FOLLOWING, key_of
+from stream_ts.offline.logs.pairing import FOLLOWING, key_of
 
 
 class Answers:

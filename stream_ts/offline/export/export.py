@@ -12,7 +12,7 @@ from stream_ts.kafka.feed import ModelFeed
 from stream_ts.offline.export.lines import tick_line
 from stream_ts.offline.export.partition import PartitionLog, Row, Scope
 from stream_ts.offline.export.reader import cluster_id, open_reader
-from stream_ts.offline.logformat import VERSION, Header
+from stream_ts.offline.logs.format import VERSION, Header
 from stream_ts.offline.spool import Spool, in_lists
 
 _EVENTS_A_TICK = 4096

@@ -11,7 +11,7 @@ from stream_ts.engine.batch import Batch
 from stream_ts.errors import Refused
 from stream_ts.events import codec
 from stream_ts.events.messages import Experiment
-from stream_ts.offline.logformat import LoggedTick, Unreadable
+from stream_ts.offline.logs.format import LoggedTick, Unreadable
 
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _ONE_LINE = bytes.maketrans(b"\r\n", b"  ")

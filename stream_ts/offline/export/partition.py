@@ -27,8 +27,8 @@ from stream_ts.kafka.topics import Topics
 from stream_ts.offline.export import lines as spell
 from stream_ts.offline.export.answers import Answers
 from stream_ts.offline.export.reader import Reader
-from stream_ts.offline.logformat import Unreadable, decode_lines
-from stream_ts.offline.replay import TracedEngine
+from stream_ts.offline.logs.format import Unreadable, decode_lines
+from stream_ts.offline.replay.replay import TracedEngine
 from stream_ts.offline.spool import Place, Spool
 
 # The latest time so far, the earliest from here on, the partition, and an event with its answer.

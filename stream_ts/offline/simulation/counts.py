@@ -9,10 +9,10 @@ import numpy as np
 
 from stream_ts import limits
 from stream_ts.errors import StreamTsError
+from stream_ts.offline.files import format_of, unreported
 from stream_ts.offline.simulation.world import World
 from stream_ts.offline.tables.columns import TOTALS, USUAL_NAMES, Columns
 from stream_ts.offline.tables.delimited import Delimited
-from stream_ts.offline.tables.files import format_of, unreported
 
 _NAMES = {
     "arm": f"{USUAL_NAMES['arm']} headline name",

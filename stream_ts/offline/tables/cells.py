@@ -8,10 +8,10 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
+from stream_ts.offline.files import Progress, format_of, opened
 from stream_ts.offline.tables.columns import USUAL_NAMES, Columns
 from stream_ts.offline.tables.delimited import Delimited
 from stream_ts.offline.tables.dsjson import Dsjson
-from stream_ts.offline.tables.files import Progress, format_of, opened
 
 _ROLES = (*USUAL_NAMES, "candidates", "weight")
 _LINE_BYTES = 1 << 25

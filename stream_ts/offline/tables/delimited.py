@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 
 from stream_ts.errors import StreamTsError
+from stream_ts.offline.files import Progress, text_lines
 from stream_ts.offline.tables.columns import USUAL_NAMES, Columns, counts_impressions
-from stream_ts.offline.tables.files import Progress, text_lines
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50

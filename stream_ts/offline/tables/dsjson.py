@@ -10,7 +10,7 @@ from msgspec import Meta, Struct, field
 
 from stream_ts.errors import StreamTsError
 from stream_ts.events.values import text
-from stream_ts.offline.tables.files import Progress, text_lines
+from stream_ts.offline.files import Progress, text_lines
 
 _UNSUPPORTED = {
     "_outcomes": "a multi-slot (CCB or slates) decision",

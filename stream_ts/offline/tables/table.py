@@ -16,10 +16,10 @@ import numpy as np
 from stream_ts import limits
 from stream_ts.bandit.compiled import Array
 from stream_ts.errors import StreamTsError
+from stream_ts.offline.files import Progress, name_lines, unreported
 from stream_ts.offline.tables import spellings
 from stream_ts.offline.tables.cells import Source, load_cells
 from stream_ts.offline.tables.columns import TOTALS, Columns
-from stream_ts.offline.tables.files import Progress, name_lines, unreported
 from stream_ts.offline.tables.spellings import first_row
 
 CHUNK_ROWS = 100_000

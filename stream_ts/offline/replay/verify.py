@@ -6,10 +6,10 @@ from stream_ts.engine.batch import Batch, Outputs
 from stream_ts.errors import StreamTsError
 from stream_ts.events.messages import Decision, Experiment, Reject, Slot
 from stream_ts.events.values import text
-from stream_ts.offline.log import Log
-from stream_ts.offline.pairing import key_of
-from stream_ts.offline.replay import Step
-from stream_ts.offline.stretch import LogBatch, Stretch
+from stream_ts.offline.logs.log import Log
+from stream_ts.offline.logs.pairing import key_of
+from stream_ts.offline.logs.stretch import LogBatch, Stretch
+from stream_ts.offline.replay.replay import Step
 
 _choice = attrgetter("id", "arm", "propensity", "slate", "holdout")
 

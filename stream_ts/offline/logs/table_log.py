@@ -9,9 +9,9 @@ import numpy as np
 
 from stream_ts.errors import StreamTsError
 from stream_ts.events.messages import Decision, Experiment, Reward, Slot
-from stream_ts.offline.stretch import Stretch
-from stream_ts.offline.tables import Impressions, Table
-from stream_ts.offline.tables.files import unreported
+from stream_ts.offline.files import unreported
+from stream_ts.offline.logs.stretch import Stretch
+from stream_ts.offline.tables.table import Impressions, Table
 
 _WINDOW_MS = 1000
 

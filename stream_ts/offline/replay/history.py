@@ -8,8 +8,8 @@ import numpy as np
 
 from stream_ts.bandit.compiled import Array
 from stream_ts.offline import html
-from stream_ts.offline.replay import Replay
-from stream_ts.offline.stretch import Stretch
+from stream_ts.offline.logs.stretch import Stretch
+from stream_ts.offline.replay.replay import Replay
 
 _SAMPLES = 120
 _PLOTTED_EXPERIMENTS = 20

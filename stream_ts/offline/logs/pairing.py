@@ -9,8 +9,8 @@ import numpy as np
 
 from stream_ts.events.messages import Decision, Experiment, Request, Reward
 from stream_ts.events.values import text
-from stream_ts.offline.logformat import LoggedDecision, LoggedTick, Unreadable
-from stream_ts.offline.stretch import Stretch
+from stream_ts.offline.logs.format import LoggedDecision, LoggedTick, Unreadable
+from stream_ts.offline.logs.stretch import Stretch
 
 _Key = tuple[str, str]
 # The ids of the decisions that `choose_on_reward` makes start with this.

@@ -15,11 +15,11 @@ from stream_ts.errors import Refused, StreamTsError
 from stream_ts.events.lines import line_blocks
 from stream_ts.events.messages import Adjust, Experiment, Request
 from stream_ts.events.values import time_ms
-from stream_ts.offline.logformat import LoggedDecision, decode_lines, moment, read_header
-from stream_ts.offline.pairing import Pairer, take_marked
+from stream_ts.offline.files import Progress, opened, unreported
+from stream_ts.offline.logs.format import LoggedDecision, decode_lines, moment, read_header
+from stream_ts.offline.logs.pairing import Pairer, take_marked
+from stream_ts.offline.logs.stretch import Stretch
 from stream_ts.offline.spool import in_lists, sorted_on_disk
-from stream_ts.offline.stretch import Stretch
-from stream_ts.offline.tables.files import Progress, opened, unreported
 
 _STRETCH_LINES = 16_384
 # An export spells out the bytes of an unreadable record, at up to six characters each.

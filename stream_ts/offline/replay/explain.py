@@ -14,8 +14,8 @@ from stream_ts.engine.batch import Batch, Outputs
 from stream_ts.engine.layout import OUTCOMES
 from stream_ts.events.messages import Adjust, Decision, Impression, Reward
 from stream_ts.events.values import number, text
-from stream_ts.offline.logformat import moment
-from stream_ts.offline.replay import TracedEngine
+from stream_ts.offline.logs.format import moment
+from stream_ts.offline.replay.replay import TracedEngine
 
 _FIGURES = ("alpha", "beta", "mean", "low", "high", "p_best", "share", "active")
 

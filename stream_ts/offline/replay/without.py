@@ -13,8 +13,8 @@ import numpy as np
 from stream_ts.errors import StreamTsError
 from stream_ts.events.messages import Adjust, Decision, Experiment, Request, Reward
 from stream_ts.events.values import text
-from stream_ts.offline.logformat import moment
-from stream_ts.offline.stretch import Stretch
+from stream_ts.offline.logs.format import moment
+from stream_ts.offline.logs.stretch import Stretch
 
 # From the first time up to, and not with, the second. In milliseconds.
 Period = tuple[int, int]

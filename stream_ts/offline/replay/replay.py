@@ -13,8 +13,8 @@ from stream_ts.engine.layout import OUTCOMES
 from stream_ts.engine.routing import home_of
 from stream_ts.events.messages import Reject
 from stream_ts.events.values import text
-from stream_ts.offline.logformat import Header
-from stream_ts.offline.stretch import Stretch
+from stream_ts.offline.logs.format import Header
+from stream_ts.offline.logs.stretch import Stretch
 
 # A batch and what came of it. An output at an experiment's index is a copy from a later step.
 Step = tuple[Batch, Outputs]
