@@ -6,12 +6,16 @@ class StreamTsError(Exception):
 
 
 class Refused(StreamTsError, ValueError):
-    """One event or call is not acceptable. `reason` is the short code that rejects carry."""
+    """One event or call is not acceptable.
 
-    def __init__(self, reason: str, message: str) -> None:
+    `reason` is the short code that rejects carry, and `field` the one at fault, if known.
+    """
+
+    def __init__(self, reason: str, message: str, field: str | None = None) -> None:
         super().__init__(reason, message)
         self.reason = reason
         self.message = message
+        self.field = field
 
     def __str__(self) -> str:
         return self.message

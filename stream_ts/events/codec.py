@@ -1,6 +1,7 @@
 """Bytes to events and back."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -8,8 +9,10 @@ import msgspec
 from stream_ts import limits
 from stream_ts.errors import Refused
 from stream_ts.events.messages import Event, Reject
+from stream_ts.events.mistakes import first_mistake
 
 _MESSAGE_CHARS = 500
+_NOT_SETTINGS = ("type", "experiment", "ts")
 UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError, TypeError)
 _UNWRITABLE = (TypeError, ValueError, OverflowError, RecursionError)
 
@@ -22,7 +25,8 @@ def _plain(value: Any) -> Any:
 
 
 encode = msgspec.json.Encoder(enc_hook=_plain).encode
-_decode = msgspec.json.Decoder(Event).decode
+# Not strict, so that a number or truth value may be in quotes. Text stays text.
+_decode = msgspec.json.Decoder(Event, strict=False).decode
 
 
 def too_large(raw: bytes) -> Refused:
@@ -40,10 +44,22 @@ def decode(raw: bytes | None) -> Event | Refused:
     try:
         event: Event = _decode(raw)
     except msgspec.ValidationError as error:
-        return Refused("bad_event", str(error))
+        return _invalid(raw, str(error))
     except UNREADABLE as error:
         return Refused("bad_json", str(error))
     return event
+
+
+def _invalid(raw: bytes, cause: str) -> Refused:
+    # Other types, such as the large `routed` records, are not worth reading twice.
+    if not cause.endswith("`$.type`"):
+        with suppress(*UNREADABLE):
+            fields = msgspec.json.decode(raw, type=dict[str, Any])
+            if fields.get("type") == "experiment":
+                settings = {key: fields[key] for key in fields if key not in _NOT_SETTINGS}
+                if mistake := first_mistake(settings):
+                    return mistake
+    return Refused("bad_event", cause)
 
 
 def decode_all(raws: Sequence[Any]) -> list[Event | Refused]:

@@ -10,6 +10,7 @@ from stream_ts import limits
 from stream_ts.errors import StreamTsError
 from stream_ts.events.codec import encode
 from stream_ts.events.messages import Experiment
+from stream_ts.events.mistakes import first_mistake
 from stream_ts.events.settings import Settings
 from stream_ts.events.sources import Source
 
@@ -27,8 +28,8 @@ def _parsed(path: str | Path) -> dict[str, Any]:
         raise StreamTsError(f"{path} is not valid TOML: {error}") from None
 
 
-def read_toml(path: str | Path) -> dict[str, Any]:
-    """The file's sections, each a table of named tables."""
+def _section(path: str | Path, wanted: str) -> dict[str, dict[str, Any]]:
+    """One section's tables, by name. Raises unless the whole file is made of such sections."""
     document = _parsed(path)
     for section, tables in document.items():
         if section not in _SECTIONS:
@@ -41,12 +42,12 @@ def read_toml(path: str | Path) -> dict[str, Any]:
                 f"{path}: each of the {section} needs a named table of its own, "
                 f"headed [{section}.NAME]"
             )
-    return document
+    return dict(document.get(wanted, {}))
 
 
 def load_experiments(path: str | Path) -> list[Experiment]:
     """The file's experiments, in order. Raises unless every one is sound."""
-    tables = read_toml(path).get("experiments", {})
+    tables = _section(path, "experiments")
     return [_experiment(f"{path}: [experiments.{name}]", name, tables[name]) for name in tables]
 
 
@@ -54,14 +55,14 @@ def load_policies(path: str | Path, arms: list[str]) -> list[Experiment]:
     """Settings to try on a log. They may stand at the file's top level, and default to `arms`."""
     document = _parsed(path)
     bare = document and not document.keys() & _SECTIONS
-    tables = {"policy": document} if bare else read_toml(path).get("experiments", {})
+    tables = {"policy": document} if bare else _section(path, "experiments")
     return [_experiment(str(path), name, {"arms": arms} | tables[name]) for name in tables]
 
 
 def load_sources(path: str | Path) -> dict[str, list[Source]]:
     """The file's sources, by topic."""
     sources: dict[str, list[Source]] = {}
-    for name, table in read_toml(path).get("sources", {}).items():
+    for name, table in _section(path, "sources").items():
         try:
             source = msgspec.convert(table, Source)
         except msgspec.ValidationError as error:
@@ -71,15 +72,11 @@ def load_sources(path: str | Path) -> dict[str, list[Source]]:
 
 
 def _experiment(where: str, name: str, table: dict[str, Any]) -> Experiment:
-    if unknown := [key for key in table if key not in Settings.__struct_fields__]:
-        raise StreamTsError(
-            f"{where} has no setting {unknown[0]!r}: "
-            f"the settings are {', '.join(Settings.__struct_fields__)}"
-        )
     try:
-        experiment = msgspec.convert({**table, "experiment": name}, Experiment)
+        msgspec.convert(table, Settings, strict=False)  # An event has fields that a table may not.
+        experiment = msgspec.convert({**table, "experiment": name}, Experiment, strict=False)
     except msgspec.ValidationError as error:
-        raise StreamTsError(f"{where}: {error}") from None
+        raise StreamTsError(f"{where}: {first_mistake(table) or error}") from None
     if (size := len(encode(experiment))) > limits.EVENT_BYTES:
         raise StreamTsError(
             f"{where} takes {size} bytes as an event, but the limit is {limits.EVENT_BYTES}: "

@@ -9,6 +9,7 @@ from aiohttp import web
 from stream_ts.errors import Refused
 from stream_ts.events.codec import UNREADABLE, encode
 from stream_ts.events.messages import Decision, Impression, Request, Reward
+from stream_ts.events.mistakes import first_mistake
 from stream_ts.events.settings import Settings
 
 
@@ -78,8 +79,11 @@ _MESSAGE_CHARS = 1000
 
 async def read_body(request: web.Request, kind: Any) -> Any:
     """The body as JSON, whatever its Content-Type. An empty one has no fields."""
+    raw = await request.read() or b"{}"
     try:
-        return msgspec.json.decode(await request.read() or b"{}", type=kind)
+        if kind is Settings and (mistake := first_mistake(msgspec.json.decode(raw))):
+            raise mistake
+        return msgspec.json.decode(raw, type=kind, strict=False)
     except msgspec.ValidationError as error:
         raise Refused("bad_event", str(error)) from None
     except UNREADABLE as error:
@@ -91,8 +95,8 @@ def reply(body: Any, status: int = 200) -> web.Response:
 
 
 def refusal_reply(refusal: Refused) -> web.Response:
-    field = _FIELDS.get(refusal.reason)
-    if refusal.reason == "bad_event":
+    field = refusal.field or _FIELDS.get(refusal.reason)
+    if field is None and refusal.reason == "bad_event":
         matches = (pattern.search(refusal.message) for pattern in _NAMED)
         field = next((match[1][:_MESSAGE_CHARS] for match in matches if match), None)
     problem = Problem(refusal.message[:_MESSAGE_CHARS], refusal.reason, field)

@@ -1,7 +1,7 @@
 import pytest
 
 from stream_ts.errors import StreamTsError
-from stream_ts.events.config import load_experiments, read_toml
+from stream_ts.events.config import load_experiments
 
 FILE = """
 [experiments.home]
@@ -25,7 +25,6 @@ def test_experiments_are_read_however_the_file_was_saved(tmp_path, saved):
     home, ads = load_experiments(path)
     assert (list(home.arm_map()), home.window_ms(), home.prior) == (["red", "7"], 90_000, (2, 50))
     assert (ads.experiment, ads.arm_map()["a"].value) == ("café ads", 2)
-    assert read_toml(path)["sources"] == {"clicks": {"topic": "clicks"}}
 
 
 @pytest.mark.parametrize(
@@ -35,10 +34,10 @@ def test_experiments_are_read_however_the_file_was_saved(tmp_path, saved):
         (b"[experiment.a]\narms = [1]", "'experiment' at its top level"),
         (b"[experiments]\narms = [1]", r"headed \[experiments.NAME\]"),
         (b"[[experiments]]\narms = [1]", r"headed \[experiments.NAME\]"),
-        (b"[experiments.a]\narms = [1]\nwindw = 1", r"a\] has no setting 'windw'.* window"),
+        (b"[experiments.a]\narms = [1]\nwindw = 1", r"a\]: windw is not a setting.*write window"),
         (b"[experiments.a]\narms = [1]\nwindow = 'soon'", r"a\]: window must be"),
         (b"[experiments.a]\narms = [1]\nfloor = nan", "floor"),
-        (b"[experiments.a]\nwindow = 1", "missing required field `arms`"),
+        (b"[experiments.a]\nwindow = 1", "arms is missing"),
         ("[experiments.a]".encode("utf-16"), "save it as UTF-8"),
     ],
 )

@@ -1,0 +1,55 @@
+import json
+
+import msgspec
+import pytest
+
+from stream_ts.events.codec import decode
+from stream_ts.events.settings import Arm, Holdout, Settings
+
+
+def read(type="experiment", **fields):
+    usual = {"arms": ["a"]} if type == "experiment" else {"id": "07"}
+    return decode(json.dumps({"type": type, "experiment": "x", **usual, **fields}).encode())
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (
+            {"holdout": {"arm": "a", "share": 5}},
+            "holdout.share must be above 0 and below 1, such as 0.05 for 5%, not 5",
+        ),
+        ({"holdout": {"share": 0.1}}, "holdout.arm is missing: it must be the name of one of"),
+        ({"arms": {"a": {"bid": 2}}}, "arms.a.bid is not a setting (prior, value, paused): remove"),
+        ({"arms": {"a": 2}}, "arms.a must be a table of prior, value and paused, or {}, not 2"),
+        ({"arms": ["a", ""]}, 'arms[1] must be a name of 1 to 256 characters, not ""'),
+        ({"arms": []}, "arms must be 1 to 10000 names"),
+        ({"Half-life": 60}, "write half_life, or remove it"),
+        ({"arms": ["a", "a"]}, "arms names 'a' more than once"),
+    ],
+)
+def test_a_mistake_is_named_with_what_was_expected_and_found(settings, message):
+    refusal = read(**settings)
+    assert refusal.reason == "bad_event"
+    assert message in refusal.message
+
+
+def test_every_setting_can_say_what_it_expects():
+    places = {
+        Settings: lambda field: field,
+        Arm: lambda field: {"arms": {"a": field}},
+        Holdout: lambda field: {"holdout": field},
+    }
+    for kind, place in places.items():
+        for field in msgspec.structs.fields(kind):
+            assert " must be " in read(**place({field.name: [[]]})).message
+
+
+def test_numbers_and_truth_values_may_be_in_quotes_and_text_stays_text():
+    assert read("request", count="2") == read("request", count=2)
+    decision = read("decision", arm="1e3", propensity="0.25", holdout="true")
+    assert (decision.id, decision.arm, decision.propensity) == ("07", "1e3", 0.25)
+    assert decision.holdout is True
+    assert read(floor="0.1").floor == 0.1
+    for propensity in ("nan", "0", "1.5", "high"):
+        assert read("decision", arm="a", propensity=propensity).reason == "bad_event"
