@@ -3,13 +3,11 @@
 import logging
 import os
 import time
-from functools import partial
 from pathlib import Path
 
 import click
 import uvloop
 
-from stream_ts.cli.apply import apply_experiments
 from stream_ts.cli.options import FILE, PORT, kafka_options, note, until_stopped
 from stream_ts.errors import StreamTsError
 from stream_ts.kafka.clients import admin_client
@@ -18,7 +16,6 @@ from stream_ts.serving.access import Access
 from stream_ts.serving.decider import warm_up
 from stream_ts.serving.server import serve
 
-_APPLY_WAIT_S = 20
 _TOPICS_WAIT_S = 60
 
 
@@ -50,8 +47,7 @@ def command(
 
         _wait_for_topics(connection)
         warm_up().report()
-        apply = partial(apply_experiments, connection, wait_s=_APPLY_WAIT_S)
-        uvloop.run(serve(connection, access, port, apply, should_stop))
+        uvloop.run(serve(connection, access, port, should_stop))
 
 
 def _token(file: Path | None, name: str) -> str | None:

@@ -2,8 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable
-from contextlib import suppress
+import time
 
 from aiohttp import web
 from msgspec.structs import asdict, astuple
@@ -11,6 +10,7 @@ from msgspec.structs import asdict, astuple
 from stream_ts.events.messages import Experiment
 from stream_ts.events.settings import Settings
 from stream_ts.events.values import text
+from stream_ts.kafka.reading import end_offsets
 from stream_ts.serving.bodies import (
     Answer,
     ImpressionBody,
@@ -21,23 +21,20 @@ from stream_ts.serving.bodies import (
     read_body,
     reply,
 )
+from stream_ts.serving.change import Change
 from stream_ts.serving.decider import Decider, checked
 from stream_ts.serving.link import Link
 from stream_ts.serving.outbox import Undelivered
 from stream_ts.serving.reports import Reports
 
-# Blocks until the experiments are live, or raises.
-Apply = Callable[[list[Experiment]], None]
-
 _DECISION_WAIT_S = 0.5
 _EVENT_WAIT_S = 5
-_MODEL_WAIT_S, _MODEL_LOOK_S = 5, 0.01
+_APPLY_WAIT_S, _APPLY_LOOK_S = 20, 0.01
 
 
 class Api:
-    def __init__(self, link: Link, apply: Apply) -> None:
-        self._outbox, self._feed, self._apply = link.outbox, link.feed, apply
-        self._name = link.connection.name
+    def __init__(self, link: Link) -> None:
+        self._outbox, self._feed, self._connection = link.outbox, link.feed, link.connection
         self._decider = Decider(link)
         self._reports = Reports(link.feed, link.connection.topics.events)
 
@@ -65,6 +62,8 @@ class Api:
         self._decider.reward(name, body.id, body.value, body.arm, body.segment)
         return await self._once_logged(name, text(body.id))
 
+    click = reward
+
     async def _once_logged(self, name: str, id: str) -> web.Response:
         if await self._outbox.arrives(name, _EVENT_WAIT_S):
             return reply(Logged(True))
@@ -77,13 +76,23 @@ class Api:
     async def put(self, request: web.Request) -> web.Response:
         name, settings = request.match_info["name"], await read_body(request, Settings)
         _, experiment = checked(Experiment(experiment=name, **asdict(settings)))
-        await asyncio.to_thread(self._apply, [experiment])
-        # This server's own feed may be a moment behind, or already have a later change.
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_MODEL_WAIT_S):
-                while (model := self._feed.models.get(name)) is None or model.settings != settings:
-                    await asyncio.sleep(_MODEL_LOOK_S)
+        change = Change(self._connection, [experiment])
+        await asyncio.to_thread(change.send, self._feed.partition_count)
+        lacking = await self._catch_up(*change.homes)
+        await asyncio.to_thread(change.confirm, self._feed.models, lacking, _APPLY_WAIT_S)
         return reply(await self._reports.one(self._decider.model(name), None))
+
+    async def _catch_up(self, home: int) -> int:
+        """Wait for the feed to reach a partition's end. Returns how many records it still lacks."""
+        topic = self._connection.topics.events
+        end = (await asyncio.to_thread(end_offsets, self._connection, topic))[home]
+        deadline = time.monotonic() + _APPLY_WAIT_S
+        while True:
+            published = self._feed.partitions.get(home)
+            lacking = max(0, end - (published.position if published else 0))
+            if not lacking or time.monotonic() > deadline:
+                return lacking
+            await asyncio.sleep(_APPLY_LOOK_S)
 
     async def experiment(self, request: web.Request) -> web.Response:
         model = self._decider.model(request.match_info["name"])
@@ -94,4 +103,4 @@ class Api:
 
     async def status(self, request: web.Request) -> web.Response:
         overview = await self._reports.overview(request.query.get("search", ""))
-        return reply({"install": self._name} | overview)
+        return reply({"install": self._connection.name} | overview)

@@ -17,7 +17,7 @@ from stream_ts.errors import Refused, StreamTsError
 from stream_ts.events.codec import encode
 from stream_ts.kafka.connection import Connection
 from stream_ts.serving.access import HEADERS, Access
-from stream_ts.serving.api import Api, Apply
+from stream_ts.serving.api import Api
 from stream_ts.serving.bodies import Problem, refusal_reply, reply
 from stream_ts.serving.link import Link
 from stream_ts.serving.specs import ROUTES, asyncapi, openapi
@@ -31,7 +31,7 @@ _STOP_S, _LOOK_S = 8, 0.1
 _SWITCH_S = 0.0003
 
 
-def make_app(link: Link, access: Access, apply: Apply) -> web.Application:
+def make_app(link: Link, access: Access) -> web.Application:
     @web.middleware
     async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
         response: web.StreamResponse
@@ -56,7 +56,7 @@ def make_app(link: Link, access: Access, apply: Apply) -> web.Application:
         return response
 
     app = web.Application(middlewares=[guarded], client_max_size=limits.EVENT_BYTES)
-    api = Api(link, apply)
+    api = Api(link)
     for route in ROUTES:
         # aiohttp's own pattern leaves out names with braces.
         path = route.path.replace("{name}", "{name:[^/]+}")
@@ -81,12 +81,12 @@ def _constant(name: str, content: bytes) -> Handler:
 
 
 async def serve(
-    connection: Connection, access: Access, port: int, apply: Apply, should_stop: Callable[[], bool]
+    connection: Connection, access: Access, port: int, should_stop: Callable[[], bool]
 ) -> None:
     """Serve until told, then deliver what is buffered. Raises if the link to Kafka fails."""
     async with Link(connection) as link:
         runner = web.AppRunner(
-            make_app(link, access, apply),
+            make_app(link, access),
             access_log=None,
             auto_decompress=False,
             shutdown_timeout=_STOP_S,

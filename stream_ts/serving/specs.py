@@ -37,6 +37,7 @@ ROUTES = (
     Route("POST", f"{_ONE}/decide", "decide", "Choose an arm or a slate", RequestBody, Answer),
     Route("POST", f"{_ONE}/impression", "impression", "Log a showing", ImpressionBody, Logged),
     Route("POST", f"{_ONE}/reward", "reward", "Pay a decision", RewardBody, Logged),
+    Route("POST", f"{_ONE}/click", "click", "Another name for reward", RewardBody, Logged),
     Route("PUT", _ONE, "put", "Create an experiment or replace its settings", Settings),
     Route("GET", _ONE, "experiment", "One experiment's report and settings", query="segment"),
     Route("GET", "/v1/experiments", "report", "The report", query="segment"),

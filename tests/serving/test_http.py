@@ -28,6 +28,14 @@ def test_kafka_has_each_event_when_it_is_answered(site):
     assert site.wait_for_totals(name, wins=1)[decision["arm"]]["wins"] == 1
 
 
+def test_a_click_is_a_reward_and_a_count_may_be_in_quotes(site):
+    name = site.create()
+    decision = site.post(name, "decide", count="2")
+    arm = decision["slate"][1]["arm"]
+    assert site.post(name, "click", id=decision["id"], arm=arm) == {"logged": True}
+    assert site.wait_for_totals(name, wins=1)[arm]["wins"] == 1
+
+
 def test_the_report_is_the_one_that_status_gives(site):
     name = site.create(trial="reward")
     site.post(name, "reward", arm="a", segment="mobile")
@@ -64,6 +72,7 @@ def test_any_text_can_name_an_experiment(site, odd):
         ("reward", {"id": 1, "arm": "z"}, "arm"),
         ("", {}, "arms"),
         ("", {"arms": ["a"], "windw": 1}, "windw"),
+        ("", {"arms": ["a"], "holdout": {"arm": "a", "share": 5}}, "holdout.share"),
         ("", {"arms": ["a"], "window": "soon"}, "window"),
         ("", {"arms": ["a", "b"], "floor": 0.9}, "floor"),
     ],
