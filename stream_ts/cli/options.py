@@ -39,6 +39,12 @@ data_option = click.option(
     default="stream-ts-data",
     help="The folder that Kafka keeps everything in.",
 )
+partitions_option = click.option(
+    "--partitions",
+    type=click.IntRange(1, 1024),
+    metavar="N",
+    help="For topics that do not exist yet. It cannot be changed later.  [default: 8]",
+)
 fsync_option = click.option(
     "--fsync/--no-fsync",
     default=True,

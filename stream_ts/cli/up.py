@@ -12,15 +12,14 @@ from stream_ts.cli.options import (
     fsync_option,
     name_option,
     note,
+    partitions_option,
     until_stopped,
 )
 from stream_ts.cli.ports import choose_ports, port_options
 from stream_ts.cli.report import printable
-from stream_ts.events.codec import encode
 from stream_ts.events.config import load_experiments
-from stream_ts.events.messages import Experiment
 from stream_ts.events.values import text
-from stream_ts.kafka.connection import Connection
+from stream_ts.local.applied import Applied
 from stream_ts.local.broker import LocalKafka
 from stream_ts.local.services import READY_S, local_install
 
@@ -31,9 +30,7 @@ from stream_ts.local.services import READY_S, local_install
 @click.option(
     "--config", type=FILE, help="A TOML file of experiments to apply and sources to read."
 )
-@click.option(
-    "--partitions", type=click.IntRange(1, 1024), metavar="N", help="For new topics.  [default: 8]"
-)
+@partitions_option
 @name_option
 @fsync_option
 def command(
@@ -56,18 +53,13 @@ def command(
             config=config,
         ) as install,
     ):
-        _apply_edits(install.connection, experiments, data / f"applied-{name}.jsonl")
+        applied = Applied(data / f"applied-{name}.jsonl")
+        if edited := applied.edited(experiments):
+            apply_experiments(install.connection, edited, READY_S)
+            applied.add(edited)
+        for one in edited:
+            note(f"{printable(text(one.experiment))} now has the file's settings, and only those.")
         note(f"stream_ts is up, with its data in {data}. Ctrl-C stops it.\n{install.addresses}")
         while True:
             install.check()
             time.sleep(0.5)
-
-
-def _apply_edits(connection: Connection, experiments: list[Experiment], record: Path) -> None:
-    """Apply the tables that are new or edited, so that a restart undoes no change made since."""
-    applied = set(record.read_bytes().splitlines()) if record.exists() else set()
-    if edited := [one for one in experiments if encode(one) not in applied]:
-        apply_experiments(connection, edited, READY_S)
-        record.write_bytes(b"\n".join(map(encode, experiments)))
-        for one in edited:
-            note(f"{printable(text(one.experiment))} now has the file's settings, and only those.")

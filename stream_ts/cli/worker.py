@@ -1,4 +1,4 @@
-"""`stream-ts worker`."""
+"""stream-ts worker"""
 
 import asyncio
 import logging
@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import uvloop
 
-from stream_ts.cli.options import FILE, PORT, kafka_options, until_stopped
+from stream_ts.cli.options import FILE, PORT, kafka_options, partitions_option, until_stopped
 from stream_ts.engine.warmup import warm_up
 from stream_ts.errors import StreamTsError
 from stream_ts.events.config import load_sources
@@ -18,14 +18,10 @@ from stream_ts.worker.member import Plan
 from stream_ts.worker.service import run_worker
 
 
-@click.command()
+@click.command("worker")
 @click.option("--port", type=PORT, default=9464, help="For /metrics, /healthz and /readyz.")
 @click.option("--host", default="127.0.0.1", help="The address to serve those on.")
-@click.option(
-    "--partitions",
-    type=click.IntRange(1, 1024),
-    help="For topics that do not exist yet. It cannot be changed later.  [default: 8]",
-)
+@partitions_option
 @click.option("--config", type=FILE, help="A TOML file whose [sources.NAME] tables are to be read.")
 @click.option(
     "--forget-source", multiple=True, metavar="TOPIC", help="Stop waiting for a former source."

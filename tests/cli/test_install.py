@@ -60,7 +60,7 @@ def test_apply_tail_and_status_follow_an_install(connection, processes, tmp_path
     config.write_text(f"[experiments.home]\narms = {list(range(9999))}")
     refused = run("apply", config, connection=connection, check=False)
     assert refused.returncode == 1
-    assert "home: experiment 'home' would have had 10001 arms" in refused.stderr
+    assert "'home': experiment 'home' would have had 10001 arms" in refused.stderr
 
 
 def test_up_keeps_its_counts_and_stops_whole(processes, tmp_path):
@@ -76,13 +76,20 @@ def test_up_keeps_its_counts_and_stops_whole(processes, tmp_path):
 
     first, connection = up("--config", config, "--partitions", 2)
     produce(connection, requests("home", range(50)))
+    (edit := tmp_path / "edit.toml").write_text('[experiments.home]\narms = ["green"]')
+    run("apply", edit, connection=connection)
     started = descendants(first)
     first.process.send_signal(signal.SIGINT)
     assert first.process.wait(120) == 0
     assert all(is_gone(each.pid) for each in started)
 
-    second, connection = up()
-    assert selections(status(connection), "home") == 50
+    config.write_text(TOML.replace("a = {}", "b = {}"))
+    second, connection = up("--config", config)
+    report = status(connection)
+    assert selections(report, "home") == 50
+    # The edited table is applied, and the other does not undo what `apply` changed.
+    assert report["experiments"]["7"]["arms"]["b"]["active"]
+    assert report["experiments"]["home"]["arms"]["green"]["active"]
     started = descendants(second)
     next(each for each in started if "worker" in each.cmdline()).kill()
     assert second.process.wait(120) == 1

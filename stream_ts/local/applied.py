@@ -1,0 +1,44 @@
+"""The record, in `up`'s data folder, of the settings that it last applied from a file.
+
+It is JSON Lines: a header with the format's version, then an `experiment` event for each.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from stream_ts.errors import check_version
+from stream_ts.events.codec import UNREADABLE, decode_all, encode
+from stream_ts.events.messages import Experiment
+
+VERSION = 1
+
+
+class _Header(msgspec.Struct):
+    version: int = 1  # A record without a header is of this version too.
+
+
+class Applied:
+    """Lets a restart apply only what was edited, and so undo no change made in another way."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        lines = path.read_bytes().split(b"\n") if path.exists() else []
+        with suppress(IndexError, *UNREADABLE):
+            check_version(str(path), msgspec.json.decode(lines[0], type=_Header).version, VERSION)
+        self._last = {
+            event.experiment: event for event in decode_all(lines) if isinstance(event, Experiment)
+        }
+
+    def edited(self, experiments: Iterable[Experiment]) -> list[Experiment]:
+        """Those that are new, or differ from what was last applied."""
+        return [one for one in experiments if self._last.get(one.experiment) != one]
+
+    def add(self, experiments: Iterable[Experiment]) -> None:
+        """Record these as applied. A crash leaves the old record or the new one."""
+        self._last |= {one.experiment: one for one in experiments}
+        draft = self._path.with_suffix(".new")
+        draft.write_bytes(b"\n".join(map(encode, [{"version": VERSION}, *self._last.values()])))
+        draft.replace(self._path)
