@@ -96,10 +96,6 @@ class LocalKafka:
         for child in self._take(node):
             child.kill()
 
-    def restart(self, node: int | None = None) -> None:
-        self.stop(node)
-        self.start()
-
     def check(self) -> None:
         """Raise if a broker has ended by itself."""
         for child in self.children.values():

@@ -33,12 +33,6 @@ _DEPENDENCY = (
 )
 
 
-def program(name: str, *packages: str) -> Path:
-    """The program on the PATH, or else from conda-forge's `packages` (by default, its namesake)."""
-    found = shutil.which(name)
-    return Path(found) if found else conda_prefix(*packages or [name]) / "bin" / name
-
-
 def conda_prefix(*packages: str) -> Path:
     """A folder with these conda-forge packages installed in it."""
     name = re.sub(r"[^\w.]+", "-", "-".join(packages))

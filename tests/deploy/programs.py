@@ -89,7 +89,7 @@ class Prometheus(Child):
         (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
         self.port = free_port()
         argv = [
-            tools.program("prometheus"),
+            shutil.which("prometheus") or tools.conda_prefix("prometheus") / "bin/prometheus",
             f"--config.file={folder / 'prometheus.yml'}",
             f"--storage.tsdb.path={folder / 'prometheus'}",
             f"--web.listen-address=127.0.0.1:{self.port}",
