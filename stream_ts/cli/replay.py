@@ -20,7 +20,7 @@ from stream_ts.errors import StreamTsError
 from stream_ts.kafka.connection import Connection
 from stream_ts.offline.logs.log import Log
 from stream_ts.offline.logs.stretch import Stretch
-from stream_ts.offline.replay.explain import Watcher
+from stream_ts.offline.replay.explain import Watcher, stories
 from stream_ts.offline.replay.replay import Replay
 from stream_ts.offline.replay.verify import Verifier
 from stream_ts.offline.replay.without import Period, Without
@@ -125,11 +125,9 @@ def _replay(
 
     models = only_experiment(log.name, replay.models(), experiment)
     if explain:
-        watchers = [one for one in replay.engines.values() if isinstance(one, Watcher)]
-        stories = [story for watcher in watchers for story in watcher.stories()]
-        if not (stories := [story for story in stories if story["experiment"] in models]):
+        if not (told := [one for one in stories(replay, explain) if one["experiment"] in models]):
             raise StreamTsError(f"{log.name} has no decision with the id {explain!r}")
-        print_stories(stories, as_json)
+        print_stories(told, as_json)
         return
     report = report_of(models, replay.ledger(), segment)
     if history and html:

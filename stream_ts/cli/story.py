@@ -19,6 +19,7 @@ _OUTCOMES = {
     "waiting": "found no open decision, and waited for one",
     "unmatched": "not counted",
     "rejected": "refused",
+    "answer": "the answer to the event above",
 }
 
 

@@ -199,6 +199,36 @@ def test_explain_says_what_became_of_each_event(path):
         assert all(re.search(each, shown) for each in words), shown
 
 
+@pytest.mark.parametrize("marked", [True, False])
+def test_explain_lists_every_line_with_the_id(path, marked):
+    header = {"type": "export", "version": 1, "positions": [0] * 8}
+    log = [
+        header if marked else tick(0),
+        event("impression", 0, 7),
+        EXPERIMENT | {"ts": 5},
+        event("experiment", 5, experiment="z", arms=["a"]),
+        event("request", 6, 7),
+        event("decision", 6, 7, arm="a", answer=marked),
+        event("decision", 7, 7, arm="a", propensity=1.5),
+        event("click", "noon", 7),
+        event("click", 8, 7, arm="c"),
+        event("click", 9, 7),
+        tick(999),
+    ]
+    (story,) = replayed(write(path, log), "--explain", "7")["decisions"]
+    assert [(line["line"], line["type"], line["outcome"]) for line in story["events"]] == [
+        (2, "impression", "rejected"),
+        (5, "request", "applied"),
+        (6, "decision", "answer"),
+        (7, "decision", "rejected"),
+        (8, "click", "rejected"),
+        (9, "click", "rejected"),
+        (10, "click", "applied"),
+    ]
+    assert story["fates"] == {"a": "won"}
+    assert re.search("line 6.*decision.*the answer", invoke("replay", path, "--explain", 7).stdout)
+
+
 def test_the_page_is_self_contained_and_keeps_names_as_text(path, tmp_path):
     name = "<script>$^$</script>"
     text = write(path, played()[0]).read_text().replace('"x"', f'"{name}"')

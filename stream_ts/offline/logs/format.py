@@ -55,9 +55,13 @@ class Header(msgspec.Struct, tag_field="type", tag="export", omit_defaults=True)
 
 
 class LoggedDecision(Decision, tag="decision"):
-    """With `answer`, a worker's decision for the event on the line before."""
+    """With `answer`, a worker's decision for the event on the line before.
+
+    `line` is no part of the format: it is set when the decision is paired with its event.
+    """
 
     answer: bool = False
+    line: int = msgspec.field(default=0, name="stream_ts:line")
 
 
 class LoggedTick(Tick, tag="tick"):

@@ -23,7 +23,7 @@ def key_of(event: Request | Decision) -> _Key:
 
 def take_marked(stretch: Stretch) -> Stretch:
     """Take ticks, and decisions that are marked as answers, out of a stretch's events."""
-    events, answers = stretch.events, stretch.answers
+    events, answers, lines = stretch.events, stretch.answers, stretch.lines.tolist()
     wanted = bytearray(b"\1") * len(events)
     before: Any = None
     for index, event in enumerate(events):
@@ -35,9 +35,9 @@ def take_marked(stretch: Stretch) -> Stretch:
                 and before.id == event.id
                 and before.experiment == event.experiment
             ) or _answers(event, before):
-                answers[index - 1] = event
+                answers[index - 1], event.line = event, lines[index]
             else:
-                stretch.strays[int(stretch.lines[index])] = event
+                stretch.strays[lines[index]] = event
         elif kind is LoggedTick:
             wanted[index] = 0
             latest = stretch.ticks.get(event.partition, 0)
@@ -89,7 +89,7 @@ class Pairer:
     def _scan(self, stretch: Stretch) -> tuple[list[bool], list[_Key]]:
         """Which events are no answers, and the keys of the requests."""
         wanted, keys = [True] * len(stretch.events), []
-        times = stretch.times.tolist()
+        times, lines = stretch.times.tolist(), stretch.lines.tolist()
         for index, event in enumerate(stretch.events):
             kind = type(event)
             if kind is Request and not stretch.answers[index]:
@@ -97,7 +97,7 @@ class Pairer:
                 if key not in self._asked or not self._is_open(key, times[index]):
                     self._asked[key] = stretch, index
             elif kind is LoggedDecision and (cause := self._cause(event, times[index])):
-                cause[0].answers[cause[1]] = event
+                cause[0].answers[cause[1]], event.line = event, lines[index]
                 wanted[index] = False
                 stretch.paired += 1
             elif kind is Experiment:

@@ -1,7 +1,9 @@
 """Follows one id through a replay: what its decision was drawn from, and what became of it."""
 
 from collections.abc import Iterator
-from itertools import repeat
+from contextlib import suppress
+from itertools import pairwise, repeat
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -12,25 +14,38 @@ from stream_ts.bandit.chooser import number_arms
 from stream_ts.bandit.report import arm_reports
 from stream_ts.engine.batch import Batch, Outputs
 from stream_ts.engine.layout import OUTCOMES
+from stream_ts.errors import Refused
+from stream_ts.events.codec import UNREADABLE
 from stream_ts.events.messages import Adjust, Decision, Impression, Reward
-from stream_ts.events.values import number, text
+from stream_ts.events.values import number, text, time_ms
 from stream_ts.offline.logs.format import moment
-from stream_ts.offline.replay.replay import TracedEngine
+from stream_ts.offline.replay.replay import Replay, TracedEngine
 
 _FIGURES = ("alpha", "beta", "mean", "low", "high", "p_best", "share", "active")
+# What a watcher notes of an event beside what a story shows of it.
+_UNSHOWN = ("experiment", "order", "decision", "answer")
+
+
+class _Claim(msgspec.Struct):
+    """What a refused line says that it is."""
+
+    type: Any = "event"
+    experiment: Any = None
+    id: Any = None
+    original: Any = None
 
 
 class Watcher(TracedEngine):
-    """An engine that runs each event with the id by itself, and notes what it did."""
+    """An engine that runs each event with the id by itself, and notes in `seen` what it did."""
 
     def __init__(self, id: str, in_order: bool) -> None:
         super().__init__(in_order)
-        self._id, self._closes = id, in_order
+        self._id = id
         # By line. A held event is run twice, and the second time counts.
-        self._events: dict[int, dict[str, Any]] = {}
+        self.seen: dict[int, dict[str, Any]] = {}
 
     def feed(self, batch: Batch) -> Outputs:
-        ids = map(getattr, batch.events, repeat("id"), repeat(None))
+        ids = map(getattr, map(_named, batch.events, batch.raws), repeat("id"), repeat(None))
         found = {index for index, id in enumerate(ids) if self._is_ours(id)}
         found |= {index for index, logged in batch.logged.items() if self._is_ours(logged.id)}
         outputs, start = Outputs(), 0
@@ -40,45 +55,60 @@ class Watcher(TracedEngine):
         outputs.extend(super().feed(_part(batch, start, len(batch.events))), start)
         return outputs
 
-    def stories(self) -> Iterator[dict[str, Any]]:
-        """Each decision with the id, and the events that belong to it."""
-        for name in self.experiments.entries:
-            events = [event for event in self._events.values() if event["experiment"] == name]
-            starts = [at for at, event in enumerate(events) if "decision" in event]
-            for start, end in zip(starts, [*starts[1:], len(events)], strict=False):
-                own = events[0 if start == starts[0] else start : end]
-                yield self._story(events[start], own)
+    def advance(self, watermark: int) -> Outputs:
+        outputs = super().advance(watermark)
+        for reject in outputs.rejects:  # Held events whose experiment or arm never came.
+            if seen := self.seen.get(reject.origin["line"]):
+                seen |= {"outcome": "rejected", "message": reject.message}
+        return outputs
 
     def _is_ours(self, id: Any) -> bool:
         return id == self._id if type(id) is str else id is not None and text(id) == self._id
 
     def _watch(self, batch: Any) -> Outputs:
-        event, time = batch.events[0], int(batch.times[0])
-        name = text(event.experiment)
-        if isinstance(event, Adjust) or name not in self.experiments.entries:
+        event, time, line = batch.events[0], int(batch.times[0]), batch.origin(0)["line"]
+        if isinstance(event, Adjust):
             return super().feed(batch)
-        if self._closes:
+        if self._in_order:
             self.advance(time)
-        ledger, before = self.ledger(), self.model(name).counts()
+        named, answer = _named(event, batch.raws[0]), batch.logged.get(0)
+        name = text(named.experiment)
+        is_known = name in self.experiments.entries
+        ledger, before = self.ledger(), self.model(name).counts() if is_known else None
         outputs = super().feed(batch)
-        model, after = self.model(name), self.ledger()
-        counts = model.counts()
-        seen = self._events[batch.origin(0)["line"]] = {
+        after = self.ledger()
+        seen = self.seen[line] = {
             "experiment": name,
-            "line": batch.origin(0)["line"],
+            "order": (time if self._in_order else 0, line),
+            "line": line,
             "time": moment(time),
-            "type": event.__struct_config__.tag,
+            "type": text(named.type) if named is not event else event.__struct_config__.tag,
             "outcome": max(OUTCOMES, key=lambda outcome: after[outcome] - ledger[outcome]),
-            "won": [model.arms[arm] for arm in np.flatnonzero(counts["wins"] > before["wins"])],
+            "won": [],
         }
         if isinstance(event, Reward | Impression):
             seen["arm"] = None if event.arm is None else text(event.arm)
         if isinstance(event, Reward) and not outputs.rejects:
-            seen["value"] = number(event.value)
+            with suppress(Refused):  # A held reward has not been checked yet.
+                seen["value"] = number(event.value)
         if outputs.rejects:
             seen["message"] = outputs.rejects[0].message
+        if answer and self._is_ours(answer.id):
+            seen["answer"] = {
+                "line": answer.line,
+                "time": moment(time if answer.ts is None else time_ms(answer.ts)),
+                "type": "decision",
+                "outcome": "answer",
+                "won": [],
+                "arm": text(answer.arm),
+            }
+        if before is None:
+            return outputs
+        model = self.model(name)
+        counts = model.counts()
+        seen["won"] = [model.arms[arm] for arm in np.flatnonzero(counts["wins"] > before["wins"])]
         made = outputs.decisions[0] if outputs.decisions else None
-        happened = batch.logged.get(0) or made or event
+        happened = answer or made or event
         if counts["selections"].sum() > before["selections"].sum() and self._is_ours(happened.id):
             seen["decision"] = self._decision(event, happened, made, time)
             if isinstance(event, Reward):
@@ -109,40 +139,69 @@ class Watcher(TracedEngine):
             },
         }
 
-    def _story(self, cause: dict[str, Any], events: list[dict[str, Any]]) -> dict[str, Any]:
-        decision = cause["decision"]
-        choice, closes = decision["happened"], decision["closes"]
-        is_closed = self.keeper.totals["watermark"] >= closes
-        won = {arm for event in events for arm in event["won"]}
-        counted = [
-            event
+
+def stories(replay: Replay, id: str) -> Iterator[dict[str, Any]]:
+    """Each decision with the id, and the events that belong to it. The engines must be watchers."""
+    watchers = [engine for engine in replay.engines.values() if isinstance(engine, Watcher)]
+    seen = [event for watcher in watchers for event in watcher.seen.values()]
+    seen.sort(key=itemgetter("order"))
+    for name, engine in replay.homes().items():
+        events = [event for event in seen if event["experiment"] == name]
+        starts = [at for at, event in enumerate(events) if "decision" in event]
+        for start, end in pairwise([*starts, len(events)]):
+            own = events[0 if start == starts[0] else start : end]
+            yield _story(id, events[start], own, int(engine.keeper.totals["watermark"]))
+
+
+def _story(
+    id: str, cause: dict[str, Any], events: list[dict[str, Any]], watermark: int
+) -> dict[str, Any]:
+    decision = cause["decision"]
+    choice, closes = decision["happened"], decision["closes"]
+    is_closed = watermark >= closes
+    won = {arm for event in events for arm in event["won"]}
+    counted = [
+        event
+        for event in events
+        if event is not cause and "arm" in event and event["outcome"] in ("applied", "waiting")
+        if event["outcome"] == "applied" or event["line"] < cause["line"]
+    ]
+
+    def fate(arm: str) -> str:
+        own = [event for event in counted if event["arm"] in (None, arm)]
+        if arm in won:
+            return "won"
+        if decision["trial"] == "reward":
+            return "lost" if any("value" in event for event in own) else "no reward"
+        if decision["trial"] == "impression" and not own:
+            return "never shown" if is_closed else "not shown yet"
+        return "lost" if is_closed else "pending"
+
+    arms = [text(slot["arm"]) for slot in choice.get("slate", [choice])]
+    return {
+        **{key: cause[key] for key in ("experiment", "line", "time")},
+        "id": id,
+        **decision,
+        "closes": moment(closes),
+        "fates": {arm: fate(arm) for arm in arms},
+        "events": [
+            {key: line[key] for key in line if key not in _UNSHOWN}
             for event in events
-            if event is not cause and "arm" in event and event["outcome"] in ("applied", "waiting")
-            if event["outcome"] == "applied" or event["line"] < cause["line"]
-        ]
+            for line in filter(None, [event, event.get("answer")])
+        ],
+    }
 
-        def fate(arm: str) -> str:
-            own = [event for event in counted if event["arm"] in (None, arm)]
-            if arm in won:
-                return "won"
-            if decision["trial"] == "reward":
-                return "lost" if any("value" in event for event in own) else "no reward"
-            if decision["trial"] == "impression" and not own:
-                return "never shown" if is_closed else "not shown yet"
-            return "lost" if is_closed else "pending"
 
-        arms = [text(slot["arm"]) for slot in choice.get("slate", [choice])]
-        return {
-            **{key: cause[key] for key in ("experiment", "line", "time")},
-            "id": self._id,
-            **decision,
-            "closes": moment(closes),
-            "fates": {arm: fate(arm) for arm in arms},
-            "events": [
-                {key: event[key] for key in event if key not in ("experiment", "decision")}
-                for event in events
-            ],
-        }
+def _named(event: Any, raw: Any) -> Any:
+    """The event or, if it was refused, whatever its line says of itself."""
+    if not isinstance(event, Refused):
+        return event
+    try:
+        claim = msgspec.json.decode(raw, type=_Claim)
+        is_exported = claim.type == "reject"
+        return msgspec.json.decode(claim.original, type=_Claim) if is_exported else claim
+    except UNREADABLE:
+        return _Claim()
 
 
 def _choice(decision: Decision) -> dict[str, Any]:
