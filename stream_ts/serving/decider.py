@@ -67,22 +67,27 @@ class Decider:
         chooser = self._choosers.get(model.name)
         if chooser is None or chooser.model is not model:
             chooser = self._choosers[model.name] = Chooser(model)
-        if id is None and eligible is None and segment is None and count is None:
-            decision = chooser.choose(f"{self._prefix}-{next(self._numbers)}")
-            self._outbox.put_decision(model.name, encode(decision))
-            return decision
+        plain = eligible is None and segment is None and count is None
+        if plain and id is None:
+            unnamed = chooser.choose(self._new_id())
+            self._outbox.put_decision(model.name, encode(unnamed))
+            return unnamed
 
-        given: Any = eligible
-        _, request = checked(Request(model.name, self._id(id), given, segment, count))
-        if id is None:
-            return self._answer(chooser, request)[0]
-        id = text(request.id)
+        remember, among = id is not None, None
+        # Checking costs a sixth of a call, and a short ASCII id by itself always passes.
+        if not (plain and type(id) is str and 0 < len(id) <= limits.ID_CHARS and id.isascii()):
+            given: Any = eligible
+            id = self._new_id() if id is None else id
+            _, request = checked(Request(model.name, id, given, segment, count))
+            id, among = text(request.id), request.eligible
+            segment, count = request.segment, request.count
+        if not remember:
+            return self._answer(chooser, id, among, segment, count)[0]
         with self._recent.lock:
-            if first := self._recent.find(model, id):
-                return first
-            decision, logged = self._answer(chooser, request)
-            if logged:
-                self._recent.add(model, id, decision, self._outbox.receipt())
+            if (decision := self._recent.find(model, id)) is None:
+                decision, logged = self._answer(chooser, id, among, segment, count)
+                if logged:
+                    self._recent.add(model, id, decision, self._outbox.receipt())
         return decision
 
     def impression(self, experiment: Name, id: Id, arm: Name | None = None) -> None:
@@ -132,13 +137,20 @@ class Decider:
         """Seconds since the model last held every event. It grows without workers or Kafka."""
         return self._feed.age_s(self.model(experiment))
 
-    def _id(self, given: Id | None) -> Id:
-        return f"{self._prefix}-{next(self._numbers)}" if given is None else given
+    def _new_id(self) -> str:
+        return f"{self._prefix}-{next(self._numbers)}"
 
-    def _answer(self, chooser: Chooser, request: Request) -> tuple[Decision, bool]:
-        segment = _segment(chooser.model, request.segment)
-        decision = chooser.choose(text(request.id), request.eligible, segment, request.count)
-        decision.eligible = request.eligible
+    def _answer(
+        self,
+        chooser: Chooser,
+        id: str,
+        eligible: list[Name] | None,
+        segment: Name | None,
+        count: int | None,
+    ) -> tuple[Decision, bool]:
+        """The decision for checked arguments, and whether there was room to log it."""
+        decision = chooser.choose(id, eligible, _segment(chooser.model, segment), count)
+        decision.eligible = eligible
         raw = encode(decision)
         decision.eligible = None  # The caller has it, and it may be too long to remember.
         if len(raw) > limits.EVENT_BYTES:

@@ -5,8 +5,9 @@ import logging
 import math
 import time
 from collections import deque
-from dataclasses import dataclass
 from itertools import repeat, starmap
+
+import msgspec
 
 from stream_ts.engine.routing import home_of
 from stream_ts.errors import StreamTsError
@@ -30,9 +31,11 @@ class Undelivered(StreamTsError):
     """Events have not reached Kafka."""
 
 
-@dataclass(slots=True)
-class Receipt:
-    """By when, on the monotonic clock, Kafka had some events. Infinite until it has them."""
+class Receipt(msgspec.Struct, gc=False):
+    """By when, on the monotonic clock, Kafka had some events. Infinite until it has them.
+
+    The garbage collector does not track it, and so leaves alone the remembered ids that hold one.
+    """
 
     time: float = math.inf
 

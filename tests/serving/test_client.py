@@ -106,6 +106,7 @@ def test_bad_arguments_are_refused_in_the_caller_and_log_nothing(site):
             (lambda: client.decide("nope"), "no experiment 'nope'"),
             (lambda: client.decide([name]), r"\$\.experiment"),
             (lambda: client.decide(name, id=""), r"\$\.id"),
+            (lambda: client.decide(name, id="x" * 1025), r"\$\.id"),
             (lambda: client.decide(name, id="\ud800"), "surrogate"),
             (lambda: client.decide(name, eligible="a"), r"\$\.eligible"),
             (lambda: client.decide(name, eligible=[]), "no arm to choose"),
