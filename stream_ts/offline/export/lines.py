@@ -1,8 +1,6 @@
 """Spells records as the lines of an export. A sender's own bytes are kept where they can be."""
 
-from collections.abc import Sequence
 from contextlib import suppress
-from typing import cast
 
 import msgspec
 
@@ -30,12 +28,8 @@ def answer_line(raw: bytes, time: int) -> bytes:
     return stamped(raw, time, b',"answer":true')
 
 
-def event_line(batch: Batch, index: int) -> bytes:
-    event, raw, time = (
-        batch.events[index],
-        batch.raws[index],
-        cast(Sequence[int], batch.times)[index],
-    )
+def event_line(batch: Batch, index: int, time: int) -> bytes:
+    event, raw = batch.events[index], batch.raws[index]
     if isinstance(event, Refused):
         letter = msgspec.structs.asdict(codec.reject(event, batch.origin(index), raw))
         return codec.encode(Unreadable(**letter, ts=time / 1000))

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, repeat
 from typing import Any
 
 import msgspec
@@ -60,8 +60,9 @@ class PartitionLog:
         # By block and index: answers to events that were held until a later block.
         self._late: dict[int, dict[int, bytes]] = defaultdict(dict)
         self._adjusts: dict[int, list[int]] = defaultdict(list)
-        # For a partition that has lost its start: when its oldest record landed, and whether each
-        # experiment's oldest event is its settings.
+        # Whether retention has deleted the first events. If so: when the oldest record left landed,
+        # and whether each experiment's oldest event is its settings.
+        self._lost_start = False
         self._landed = 0
         self._has_settings: dict[str, bool] = {}
 
@@ -72,11 +73,12 @@ class PartitionLog:
         # Taken first, so that every decision in it has its request in `events`.
         decisions = reader.span(topics.decisions, self.number)
         events, position = reader.span(topics.events, self.number), self._cut.position
-        self.is_trimmed = events.start > 0 or decisions.start > 0
+        self._lost_start = events.start > 0
+        self.is_trimmed = self._lost_start or decisions.start > 0
         for records in reader.records(topics.events, self.number, range(events.start, position)):
-            self._keep(len(self._blocks), *self._spell(records, events.start > 0))
+            self._keep(len(self._blocks), *self._spell(records))
             done(len(records.values) / (position - events.start) / 3)
-        if events.start > 0:
+        if self._lost_start:
             self._restore_settings(models)
         with closing(Answers(self._scope.experiment)) as answers:
             for records in reader.records(topics.decisions, self.number, decisions):
@@ -84,7 +86,7 @@ class PartitionLog:
                 done(len(records.values) / len(decisions) / 3)
             answers.index()
             for block, floor in enumerate(self._floors()):
-                self._answer(block, answers, events.start > 0)
+                self._answer(block, answers)
                 self._engine.advance(min(floor, self._cut.watermark))
                 done(1 / len(self._blocks) / 3)
             # The workers have gone on. What they have decided since is not in the export.
@@ -92,10 +94,10 @@ class PartitionLog:
             for records in reader.records(topics.events, self.number, newer):
                 if not answers.unclaimed:
                     break
-                self._claim(-1, *self._spell(records, events.start > 0), answers, events.start > 0)
+                self._claim(-1, *self._spell(records), answers)
             self.strays = [
                 spell.answer_line(raw, time)
-                for time, raw in answers.strays(only_rivals=events.start > 0)
+                for time, raw in answers.strays(only_rivals=self._lost_start)
                 if self._scope.since <= time < self._scope.until
             ]
 
@@ -124,9 +126,9 @@ class PartitionLog:
             self._blocks.insert(block, self._spool.put([lines, times]))
             self._earliest.insert(block, min(times))
 
-    def _spell(self, records: Records, lost_start: bool) -> tuple[list[bytes], list[int]]:
+    def _spell(self, records: Records) -> tuple[list[bytes], list[int]]:
         """The lines and times of the events that these records gave this partition's engine."""
-        if lost_start:
+        if self._lost_start:
             self._landed = self._landed or records.times[0]
             _resume_marks(self._shard.marks, records.values)
         batch: Any = self._shard.sort(records)
@@ -138,7 +140,8 @@ class PartitionLog:
             elif not isinstance(event, Tick) and wanted in (None, name := text(event.experiment)):
                 own.append(index)
                 self._has_settings.setdefault(name, isinstance(event, Experiment))
-        return [spell.event_line(batch, index) for index in own], [batch.times[at] for at in own]
+        times = [batch.times[index] for index in own]
+        return list(map(spell.event_line, repeat(batch), own, times)), times
 
     def _restore_settings(self, models: list[Model]) -> None:
         time = min(self._earliest, default=self._cut.watermark)
@@ -146,10 +149,10 @@ class PartitionLog:
         lines = [line for model in lacking for line in spell.settings_lines(model, time)]
         self._keep(0, lines, [time] * len(lines))
 
-    def _answer(self, block: int, answers: Answers, lost_start: bool) -> None:
+    def _answer(self, block: int, answers: Answers) -> None:
         """Put a block's answers after their events, and empty its lines that are out of scope."""
         lines, times = self._spool.get(self._blocks[block])
-        events = self._claim(block, lines, times, answers, lost_start)
+        events = self._claim(block, lines, times, answers)
         late, scope = self._late.pop(block, {}), self._scope
         for index, time in enumerate(times):
             # Settings from before the period still hold in it.
@@ -166,7 +169,7 @@ class PartitionLog:
         self._blocks[block] = self._spool.put([lines, times])
 
     def _claim(
-        self, block: int, lines: list[bytes], times: list[int], answers: Answers, lost_start: bool
+        self, block: int, lines: list[bytes], times: list[int], answers: Answers
     ) -> list[Any]:
         """Run lines through the engine to see which get a decision. Returns their events."""
         events = [e.refusal() if type(e) is Unreadable else e for e in decode_lines(lines, NEVER)]
@@ -177,7 +180,7 @@ class PartitionLog:
             for index, decision in zip(outputs.decided, outputs.decisions, strict=True):
                 if (kind := type(batch.events[index])) is not Experiment:
                     causes.append(index)
-                    follows = lost_start and kind is not Request
+                    follows = self._lost_start and kind is not Request
                     made.append(answers.renumbered(decision) if follows else decision)
             for index, raw in zip(causes, answers.claim(made), strict=True):
                 home, at = batch.origin(index)["at"]
