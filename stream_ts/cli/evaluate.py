@@ -9,8 +9,8 @@ import click
 from stream_ts.cli.columns import column_options
 from stream_ts.cli.meter import meter
 from stream_ts.cli.options import FILE, note
+from stream_ts.cli.pages import check_page
 from stream_ts.cli.report import printable
-from stream_ts.errors import StreamTsError
 from stream_ts.offline.evaluation.loading import load_policy, load_trials, with_propensities
 from stream_ts.offline.evaluation.report import evaluate, figure_rows, headline, remarks
 from stream_ts.offline.tables.columns import Columns
@@ -48,8 +48,7 @@ def command(
     LOG is an export or other JSON Lines events, a CSV, TSV or Parquet table of impressions, or
     DSJSON, gzipped or not.
     """
-    if html and html.resolve() in (file.resolve(), Path(policy).resolve()):
-        raise StreamTsError(f"--html would overwrite {html}, which is an input: name a new file")
+    check_page(html, file, policy)
     run = load_policy(policy)
     with meter("Reading") as progress:
         trials = load_trials(file, columns, experiment, include_open, progress)

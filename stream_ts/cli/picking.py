@@ -2,8 +2,7 @@
 
 from stream_ts.bandit.model import Model
 from stream_ts.errors import StreamTsError
-
-_NAMES_SHOWN = 10
+from stream_ts.offline.wording import listed
 
 
 def only_experiment(holder: str, models: dict[str, Model], name: str | None) -> dict[str, Model]:
@@ -11,9 +10,5 @@ def only_experiment(holder: str, models: dict[str, Model], name: str | None) -> 
     if name is None:
         return models
     if name not in models:
-        some = ", ".join(map(repr, sorted(models)[:_NAMES_SHOWN])) or "none"
-        raise StreamTsError(
-            f"{holder} has no experiment {name!r}: it has {some}"
-            + " and more" * (len(models) > _NAMES_SHOWN)
-        )
+        raise StreamTsError(f"{holder} has no experiment {name!r}: it has {listed(sorted(models))}")
     return {name: models[name]}

@@ -13,6 +13,7 @@ from stream_ts.cli.logs import AnyLog, open_log
 from stream_ts.cli.meter import meter
 from stream_ts.cli.moments import PERIOD
 from stream_ts.cli.options import kafka_options, note, wait_option
+from stream_ts.cli.pages import check_page
 from stream_ts.cli.picking import only_experiment
 from stream_ts.cli.report import print_report, printable
 from stream_ts.cli.story import print_stories
@@ -68,8 +69,7 @@ def command(file: str, columns: Columns, **options: Any) -> None:
                 raise click.UsageError(f"--{option} and --{other} cannot be used together")
     if options["apply"] and not options["without"]:
         raise click.UsageError("--apply needs a period to leave out: add --without FROM..TO")
-    if (page := options["html"]) and page.resolve() == Path(file).resolve():
-        raise click.UsageError("--html names the log itself: name another file")
+    check_page(options["html"], file)
     with open_log(file, columns, options["experiment"]) as log:
         if not isinstance(log, Log) and (options["verify"] or options["explain"]):
             raise StreamTsError(

@@ -1,4 +1,4 @@
-"""`stream-ts simulate`: a configuration's regret on simulated visitors."""
+"""stream-ts simulate"""
 
 import json
 from dataclasses import replace
@@ -8,18 +8,19 @@ from typing import Any
 import click
 import msgspec
 import numpy as np
-from rich.console import Console
-from rich.progress import Progress
 
+from stream_ts.cli.meter import meter
 from stream_ts.cli.options import FILE, note
+from stream_ts.cli.pages import check_page
 from stream_ts.cli.simulate_view import print_summary, write_html
 from stream_ts.errors import StreamTsError
 from stream_ts.events.config import load_experiments
 from stream_ts.events.settings import Settings
-from stream_ts.events.values import duration_ms
+from stream_ts.events.values import duration_ms, text
 from stream_ts.offline.simulation.counts import read_worlds
 from stream_ts.offline.simulation.plan import MOST_VISITORS, Plan
 from stream_ts.offline.simulation.world import DELAYS, Traffic, World
+from stream_ts.offline.wording import listed, lookalikes
 
 _RATES = 0.02, 0.05, 5  # Without --rates: from, to, and for how many arms.
 _VISITORS = 50_000
@@ -45,17 +46,19 @@ def _numbers(option: str, given: str, most: float) -> list[tuple[str, float]]:
     return pairs
 
 
-def _configured(path: Path | None, name: str | None) -> Settings | None:
+def _config_settings(path: Path | None, name: str | None) -> Settings | None:
     if path is None:
         if name:
             raise StreamTsError("--experiment names an experiment of a file: give it --config")
         return None
-    found = {experiment.experiment: experiment for experiment in load_experiments(path)}
+    found = {text(experiment.experiment): experiment for experiment in load_experiments(path)}
     if name is None and len(found) == 1:
         return found.popitem()[1]
+    if not found:
+        raise StreamTsError(f"{path} has no experiment: expected a table headed [experiments.NAME]")
     if name not in found:
         raise StreamTsError(
-            f"{path} has the experiments {list(found)!r:.300}: name one with --experiment"
+            f"{path} has the experiments {listed(list(found))}: name one with --experiment"
         )
     return found[name]
 
@@ -69,7 +72,7 @@ def _given_world(rates: str | None, configured: Settings | None) -> World:
     usual = arms if len(arms) == len(pairs) else [f"arm {n + 1}" for n in range(len(pairs))]
     names = [name or other for (name, _), other in zip(pairs, usual, strict=True)]
     if len(set(names)) < len(names) or (arms and set(names) != set(arms)):
-        wanted = f"each of {arms!r:.300}" if arms else "each arm"
+        wanted = f"each of {listed(arms)}" if arms else "each arm"
         raise StreamTsError(f"--rates must give one rate for {wanted}, not {rates!r:.100}")
     if rates is None:
         shown = ",".join(f"{rate:.3g}" for _, rate in pairs)
@@ -94,10 +97,14 @@ def _tests(
     if table and (rates or amounts):
         raise StreamTsError("a table gives the arms: leave out --rates and --amounts")
     if table:
-        tests = list(read_worlds(table).values())
+        worlds = read_worlds(table)
+        tests = list(worlds.values())
+        alike = [one for test in tests for one in lookalikes("arms", test.arms)]
+        for remark in lookalikes("tests", worlds) + alike[:1]:
+            note(f"Note: {remark}.")
         arms = set(tests[0].arms)
         if configured and len(tests) == 1 and (absent := configured.arm_map().keys() - arms):
-            note(f"{table} has no impressions of {sorted(absent)!r:.300}, which are left out.")
+            note(f"{table} has no impressions of {listed(sorted(absent))}, which are left out.")
         return tests
     world = _given_world(rates, configured)
     if amounts is None:
@@ -105,7 +112,7 @@ def _tests(
     pairs = _numbers("--amounts", amounts, 1e9)
     means = {name or arm: mean for (name, mean), arm in zip(pairs, world.arms, strict=False)}
     if len(pairs) != len(world.arms) or means.keys() != set(world.arms):
-        raise StreamTsError(f"--amounts must give one mean for each of {world.arms!r:.300}")
+        raise StreamTsError(f"--amounts must give one mean for each of {listed(world.arms)}")
     return [replace(world, amounts=np.array([means[arm] for arm in world.arms]))]
 
 
@@ -150,13 +157,10 @@ def command(as_json: bool, html: Path | None, **options: Any) -> None:
     TABLE is a CSV file with the columns arm, impressions and clicks, and test if it has several
     tests. Its observed rates are taken as true.
     """
-    if html and not html.absolute().parent.is_dir():
-        raise StreamTsError(f"cannot write {html}: there is no folder {html.parent}")
+    check_page(html, options["table"], options["config"])
     plan = _plan(options)
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Simulating", total=plan.visitors)
-        summary = plan.run(lambda visitors: progress.advance(task, visitors))
+    with meter("Simulating") as progress:
+        summary = plan.run(progress)
     if as_json:
         click.echo(json.dumps(summary, indent=2))
     else:
@@ -170,7 +174,7 @@ def _plan(options: dict[str, Any]) -> Plan:
         given = options[name]
         return 0 if given is None else duration_ms(given, f"--{name.replace('_', '-')}")
 
-    configured = _configured(options["config"], options["experiment"])
+    configured = _config_settings(options["config"], options["experiment"])
     tests = _tests(options["table"], options["rates"], options["amounts"], configured)
     tests = [replace(test, visitors=options["visitors"] or test.visitors) for test in tests]
     given = {key: options[key] for key in ("window", "half_life", "floor", "exploration", "prior")}

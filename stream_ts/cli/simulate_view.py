@@ -9,7 +9,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from stream_ts.cli.report import printable
-from stream_ts.offline.simulation.summary import EQUAL
+from stream_ts.offline.simulation.baselines import EQUAL
 
 _Rows = list[list[str]]
 _MARKS = ("●", "green"), ("+", "cyan"), ("x", "yellow"), ("·", "red")
@@ -30,7 +30,7 @@ def print_summary(summary: dict[str, Any]) -> None:
 
 
 def write_html(path: Path, summary: dict[str, Any]) -> None:
-    from stream_ts.offline import html
+    from stream_ts.offline import html  # Matplotlib is slow to import.
 
     scores, split = _scores(summary), _split(summary)
     curves = {name: policy["regret_curve"] for name, policy in summary["policies"].items()}

@@ -2,7 +2,7 @@
 
 import gzip
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase, TextIOWrapper
 from pathlib import Path
@@ -15,8 +15,7 @@ Progress = Callable[[float], None]  # Told the share of a step that is done.
 
 _HEAD_BYTES = 1 << 20
 _LINES_PER_REPORT = 10_000
-_LINES_NAMED = 10
-_DSJSON_KEYS = (b'"_label_cost"', b'"_label_Action"', b'"_label_ca"', b'"_outcomes"', b'"_multi"')
+_DSJSON_KEYS = ('"_label_cost"', '"_label_Action"', '"_label_ca"', '"_outcomes"', '"_multi"')
 
 
 def unreported(_: float) -> None:
@@ -57,15 +56,8 @@ def format_of(path: Path) -> Format:
         return "parquet"
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise StreamTsError(f"{path} is a workbook or a zip archive: save the table as CSV")
-    lines = [line.strip() for line in head.removeprefix(b"\xef\xbb\xbf").splitlines()]
-    lines = [line for line in lines if line and not line.startswith((b"#", b"//"))][:20]
-    if lines and not any(line.startswith((b'{"', b"{ ", b"[{")) or line == b"{" for line in lines):
+    lines = [line.strip() for line in head.decode("utf-8-sig", "replace").split("\n")]
+    lines = [line for line in lines if line and not line.startswith(("#", "//"))][:20]
+    if lines and not any(line.startswith(('{"', "{ ", "[{")) or line == "{" for line in lines):
         return "csv"
     return "dsjson" if any(key in line for line in lines for key in _DSJSON_KEYS) else "events"
-
-
-def name_lines(lines: Sequence[int], count: int, unit: str = "line") -> str:
-    """Such as "lines 3, 8 and 40 more", given the first few of `count` lines."""
-    named = lines[:_LINES_NAMED]
-    more = f" and {count - len(named):,} more" if count > len(named) else ""
-    return f"{unit}{'s' * (count > 1)} {', '.join(map(str, named))}{more}"

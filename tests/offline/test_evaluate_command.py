@@ -87,6 +87,15 @@ def test_a_bad_propensity_among_events_is_named_too(log):
     assert "lines 3, 4" in invoke(log, "--policy", "uniform").stderr
 
 
+def test_a_bad_propensity_in_another_experiment_stops_nothing(log):
+    events = [{"type": "experiment", "experiment": name, "arms": ["a"]} for name in "xy"] + [
+        {"type": "decision", "experiment": name, "id": 1, "arm": "a", "propensity": propensity}
+        for name, propensity in [("x", 1), ("y", 1.5)]
+    ]
+    log.write_text("\n".join(map(json.dumps, events)))
+    assert result(log, "--policy", "uniform", "--experiment", "x")["rows"] == 1
+
+
 def test_several_experiments_need_one_chosen(log):
     log.write_text("experiment,arm,click,prob\nx,a,1,1\ny,b,0,0.5\ny,c,1,0.5\n")
     assert "'x', 'y' with --experiment" in invoke(log, "--policy", "uniform").stderr

@@ -121,9 +121,27 @@ def test_a_table_as_people_save_it_reads_as_a_clean_one(tmp_path, text):
     }
 
 
+def test_an_accent_is_one_name_however_it_is_encoded_and_lookalikes_get_a_note(tmp_path):
+    rows = "caf\u00e9,a,900,9\ncafe\u0301,b,900,9\nCaf\u00e9,a,900,9\n"
+    result = invoke(saved(tmp_path, "test,arm,impressions,clicks\n" + rows), "--json")
+    assert json.loads(result.stdout)["tests"] == 2
+    assert "'Caf\u00e9' and 'caf\u00e9' count as two tests" in result.stderr
+
+
+def test_the_page_does_not_replace_the_table(tmp_path):
+    table = saved(tmp_path, CLEAN)
+    assert "would overwrite" in invoke(table, "--html", table).stderr
+    assert table.read_text() == CLEAN
+
+
+def test_a_config_without_experiments_is_refused_as_such(tmp_path):
+    assert "has no experiment" in invoke("--config", saved(tmp_path, "", "none.toml")).stderr
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("", "is empty"),
         ("arm,clicks\na,1\n", "expected one column named 'impressions'"),
         ("arm,impressions,clicks\n", "no impressions"),
         ("arm,impressions,clicks\na,10,11\n", "line 2 has 11 clicks from 10"),

@@ -15,11 +15,12 @@ from stream_ts.events.messages import Decision, Experiment, Impression, Request,
 from stream_ts.events.values import text
 from stream_ts.offline.evaluation.join import ANY_ARM, Choice, Join, Outcome, Slot
 from stream_ts.offline.evaluation.trials import Numbering, Trials, pick_experiment
-from stream_ts.offline.files import name_lines
+from stream_ts.offline.logs.format import claim_of, partition_count
 from stream_ts.offline.logs.log import Log
+from stream_ts.offline.wording import name_lines
 
-# An event, the decision logged for it, its line and its time.
-_Item = tuple[Any, Decision | None, int, int]
+# An event, the decision logged for it, its line, its time and its bytes.
+_Item = tuple[Any, Decision | None, int, int, bytes]
 
 
 class _Reader:
@@ -38,9 +39,10 @@ class _Reader:
         self._plain_offer = self._window = 0
 
     def take(self, item: _Item) -> None:
-        event, _, line, time = item
+        event, _, line, time, raw = item
         if isinstance(event, Refused):
-            if "propensity" in event.message:
+            # Such a decision was still a try, so leaving it out unasked could bias the estimate.
+            if "propensity" in event.message and self.name == text(claim_of(raw).experiment):
                 self.join.record(Choice(line, time, 0, 0, 0, [Slot(0, math.nan, True)]))
             else:
                 self.refused.append((line, event.message))
@@ -63,12 +65,12 @@ class _Reader:
 
     def give_up(self, time: float) -> None:
         """Refuse the events whose experiment or arm has not come by this time."""
-        late = [line for *_, line, came in self._held if came + held.GRACE_MS < time]
+        late = [line for _, _, line, came, _ in self._held if came + held.GRACE_MS < time]
         self.refused += [(line, "its experiment or arm is unknown") for line in late]
         self._held = [item for item in self._held if item[3] + held.GRACE_MS >= time]
 
     def _apply(self, item: _Item) -> None:
-        event, answer, line, time = item
+        event, answer, line, time, _ = item
         if isinstance(event, Experiment):
             self._configure(event, time)
             return
@@ -132,10 +134,10 @@ class _Reader:
 
 def read_events(log: Log, experiment: str | None, include_open: bool = False) -> Trials:
     reader, end = _Reader(experiment, log.header is not None), 0
-    partitions = max(1, len(log.header.positions)) if log.header else 1
+    partitions = partition_count(log.header)
     for stretch in log.stretches():
         columns = stretch.events, stretch.answers, stretch.lines.tolist(), stretch.times.tolist()
-        for item in zip(*columns, strict=True):
+        for item in zip(*columns, stretch.raws, strict=True):
             reader.take(item)
         home = home_of(reader.name or "", partitions)
         end = max(end, stretch.ticks.get(None, 0), stretch.ticks.get(home, 0))

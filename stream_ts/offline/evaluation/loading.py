@@ -12,11 +12,12 @@ from stream_ts.offline.evaluation.from_events import read_events
 from stream_ts.offline.evaluation.from_table import read_table
 from stream_ts.offline.evaluation.learner import learning
 from stream_ts.offline.evaluation.target import Target, one_arm, uniform
-from stream_ts.offline.evaluation.trials import Trials, listed
-from stream_ts.offline.files import Progress, format_of, name_lines, unreported
+from stream_ts.offline.evaluation.trials import Trials
+from stream_ts.offline.files import Progress, format_of, unreported
 from stream_ts.offline.logs.log import Log
 from stream_ts.offline.tables.columns import Columns
 from stream_ts.offline.tables.table import open_table
+from stream_ts.offline.wording import listed, name_lines
 
 Policy = Callable[[Trials, Progress], Target]
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_ts.bandit.compiled import Array
 from stream_ts.offline.evaluation.target import Target
-from stream_ts.offline.evaluation.trials import listed
+from stream_ts.offline.wording import listed
 
 _FEW_ROWS = 100
 _FEW_REWARDS = 10

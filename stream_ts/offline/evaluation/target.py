@@ -8,7 +8,8 @@ from scipy.sparse import csr_array
 
 from stream_ts.bandit.compiled import Array
 from stream_ts.errors import StreamTsError
-from stream_ts.offline.evaluation.trials import Trials, listed
+from stream_ts.offline.evaluation.trials import Trials
+from stream_ts.offline.wording import listed
 
 NO_CHOICE = -1
 _OWN_STRATUM_ROWS = 30

@@ -9,6 +9,7 @@ import numpy as np
 from stream_ts.bandit.compiled import Array
 from stream_ts.bandit.layout import record
 from stream_ts.errors import StreamTsError
+from stream_ts.offline.wording import listed
 
 # One arm shown in one position. `arm`, `segment` and `offer` index the lists of `Trials`.
 TRIAL = record(
@@ -71,8 +72,3 @@ def pick_experiment(file: str, names: list[str], wanted: str | None) -> str:
         )
     found = "several experiments" if wanted is None else f"no experiment {wanted!r}"
     raise StreamTsError(f"{file} has {found}: choose from {listed(names)} with --experiment")
-
-
-def listed(names: list[str], most: int = 10) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + more

@@ -54,6 +54,11 @@ class Header(msgspec.Struct, tag_field="type", tag="export", omit_defaults=True)
         return f"it was cut to the period {' '.join(period)}" if period else None
 
 
+def partition_count(header: Header | None) -> int:
+    """How many partitions the log's experiments were spread over."""
+    return max(1, len(header.positions)) if header else 1
+
+
 class LoggedDecision(Decision, tag="decision"):
     """With `answer`, a worker's decision for the event on the line before.
 
@@ -79,9 +84,14 @@ class Unreadable(Reject, tag="reject"):
         return Refused(self.reason, self.message)
 
 
-class _Kind(msgspec.Struct):
-    type: Any = None
+class Claim(msgspec.Struct):
+    """What any line says of itself, with nothing checked."""
+
+    type: Any = "event"
+    experiment: Any = None
+    id: Any = None
     version: Any = None
+    original: Any = None
 
 
 _Line = Experiment | Request | LoggedDecision | Impression | Reward | Click | LoggedTick | Adjust
@@ -108,16 +118,25 @@ def _decode_line(raw: bytes, longest: int) -> Any:
         return refusal if isinstance(refusal, Refused) else Refused("bad_event", str(error))
 
 
+def claim_of(raw: bytes) -> Claim:
+    """The claim of a line, or of the record that an export's reject stands for."""
+    claim = _claim(raw)
+    return _claim(claim.original) if claim.type == "reject" else claim
+
+
+def _claim(raw: bytes) -> Claim:
+    try:
+        return msgspec.json.decode(raw, type=Claim)
+    except codec.UNREADABLE:
+        return Claim()
+
+
 def read_header(name: str, raw: bytes) -> Header | None:
     """The header that this line is, or None if it is anything else."""
-    try:
-        kind = msgspec.json.decode(raw, type=_Kind)
-    except codec.UNREADABLE:
+    if (claim := _claim(raw)).type != "export":
         return None
-    if kind.type != "export":
-        return None
-    if isinstance(kind.version, int):
-        check_version(name, kind.version, VERSION)
+    if isinstance(claim.version, int):
+        check_version(name, claim.version, VERSION)
     try:
         return msgspec.json.decode(raw, type=Header)
     except codec.UNREADABLE as error:

@@ -15,24 +15,14 @@ from stream_ts.bandit.report import arm_reports
 from stream_ts.engine.batch import Batch, Outputs
 from stream_ts.engine.layout import OUTCOMES
 from stream_ts.errors import Refused
-from stream_ts.events.codec import UNREADABLE
 from stream_ts.events.messages import Adjust, Decision, Impression, Reward
 from stream_ts.events.values import number, text, time_ms
-from stream_ts.offline.logs.format import moment
+from stream_ts.offline.logs.format import claim_of, moment
 from stream_ts.offline.replay.replay import Replay, TracedEngine
 
 _FIGURES = ("alpha", "beta", "mean", "low", "high", "p_best", "share", "active")
 # What a watcher notes of an event beside what a story shows of it.
 _UNSHOWN = ("experiment", "order", "decision", "answer")
-
-
-class _Claim(msgspec.Struct):
-    """What a refused line says that it is."""
-
-    type: Any = "event"
-    experiment: Any = None
-    id: Any = None
-    original: Any = None
 
 
 class Watcher(TracedEngine):
@@ -194,14 +184,7 @@ def _story(
 
 def _named(event: Any, raw: Any) -> Any:
     """The event or, if it was refused, whatever its line says of itself."""
-    if not isinstance(event, Refused):
-        return event
-    try:
-        claim = msgspec.json.decode(raw, type=_Claim)
-        is_exported = claim.type == "reject"
-        return msgspec.json.decode(claim.original, type=_Claim) if is_exported else claim
-    except UNREADABLE:
-        return _Claim()
+    return claim_of(raw) if isinstance(event, Refused) else event
 
 
 def _choice(decision: Decision) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from stream_ts.engine.layout import OUTCOMES
 from stream_ts.engine.routing import home_of
 from stream_ts.events.messages import Reject
 from stream_ts.events.values import text
-from stream_ts.offline.logs.format import Header
+from stream_ts.offline.logs.format import Header, partition_count
 from stream_ts.offline.logs.stretch import Stretch
 
 # A batch and what came of it. An output at an experiment's index is a copy from a later step.
@@ -45,7 +45,7 @@ class Replay:
         self, header: Header | None, engine: Callable[[bool], TracedEngine] = TracedEngine
     ) -> None:
         self.engines: dict[int, TracedEngine] = defaultdict(lambda: engine(header is None))
-        self._partitions = max(1, len(header.positions)) if header else 1
+        self._partitions = partition_count(header)
         self._paired = 0
 
     def feed(self, stretch: Stretch, recompute: bool = False) -> tuple[list[Step], list[Reject]]:

@@ -8,6 +8,7 @@ from stream_ts.bandit.compiled import Array
 from stream_ts.offline.simulation.policy import Maker, Policy, Stage, Visitors, Wins
 
 EPSILON = 0.1
+EQUAL = "equal split"
 
 
 class Counting(Policy):
@@ -77,5 +78,5 @@ class EqualSplit(Counting):
 BASELINES: dict[str, Maker] = {
     "textbook Thompson": Thompson,
     "epsilon-greedy": EpsilonGreedy,
-    "equal split": EqualSplit,
+    EQUAL: EqualSplit,
 }

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from stream_ts.offline.files import format_of, unreported
 from stream_ts.offline.simulation.world import World
 from stream_ts.offline.tables.columns import TOTALS, USUAL_NAMES, Columns
 from stream_ts.offline.tables.delimited import Delimited
+from stream_ts.offline.wording import listed
 
 _NAMES = {
     "arm": f"{USUAL_NAMES['arm']} headline name",
@@ -36,7 +38,7 @@ class _CountColumns(Columns):
             if count > 1 or (count == 0 and role != "experiment"):
                 raise StreamTsError(
                     f"expected one column named {names.split()[0]!r}, but the header has "
-                    f"{', '.join(map(repr, header)):.300}: head the columns arm, impressions and "
+                    f"{listed(header, 20)}: head the columns arm, impressions and "
                     "clicks, and test if there are several tests"
                 )
         return located
@@ -45,7 +47,9 @@ class _CountColumns(Columns):
 def read_worlds(path: Path) -> dict[str, World]:
     """For each test, a world with its traffic and observed rates. An arm's rows are added up."""
     if format_of(path) != "csv":
-        raise StreamTsError(f"{path} is not CSV: expected a row of impressions and clicks an arm")
+        raise StreamTsError(
+            f"{path} is empty or not CSV: expected a row of impressions and clicks for each arm"
+        )
     try:
         worlds = {}
         for test, arms in sorted(_read_counts(path).items()):
@@ -67,7 +71,8 @@ def _read_counts(path: Path) -> dict[str, dict[str, list[int]]]:
     tests: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(lambda: [0, 0]))
     all_shown = 0
     for line, *cells in table.rows(unreported):
-        row = {role: str(cell).strip() for role, cell in zip(table.roles, cells, strict=True)}
+        trimmed = (normalize("NFC", str(cell)).strip() for cell in cells)
+        row = dict(zip(table.roles, trimmed, strict=True))
         test, arm = row.get("experiment", "test"), row["arm"]
         shown, clicks = _whole(row["impressions"], line), _whole(row["reward"], line)
         labels = {test.casefold(), arm.casefold()}

@@ -1,12 +1,13 @@
 """Play policies against worlds. All of them meet the same visitors, with the same luck."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from stream_ts.bandit.compiled import Array
+from stream_ts.offline.files import Progress, unreported
 from stream_ts.offline.simulation.policy import NO_WINS, Maker, Stage, Visitors, Wins
 from stream_ts.offline.simulation.world import Traffic, World
 
@@ -40,11 +41,12 @@ def simulate(
     policies: Mapping[str, Maker],
     window_ms: int,
     seed: int = 0,
-    progress: Callable[[int], object] = lambda visitors: None,
+    progress: Progress = unreported,
 ) -> dict[str, list[Outcome]]:
     """Each policy's outcome in each world. A reward later than the window reaches none of them."""
     outcomes: dict[str, list[Outcome]] = {name: [] for name in policies}
     together = max(1, min(_RUNS, _VISITORS // traffic.batch))
+    served, total = 0, sum(world.visitors for world in worlds)
     for first in range(0, len(worlds), together):
         random = np.random.default_rng([seed, first])
         truth = _Truth(worlds[first : first + together], traffic, window_ms, random)
@@ -56,7 +58,8 @@ def simulate(
             visitors = truth.arrive(step)
             for player in players.values():
                 player.play(visitors)
-            progress(len(visitors.run))
+            served += len(visitors.run)
+            progress(served / total)
         for name, player in players.items():
             outcomes[name] += player.outcomes()
     return outcomes

@@ -1,6 +1,5 @@
 """What a user asked to simulate, checked and turned into worlds and policies."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,6 +10,7 @@ from stream_ts import limits
 from stream_ts.errors import StreamTsError
 from stream_ts.events.settings import Arm, Settings
 from stream_ts.events.values import text
+from stream_ts.offline.files import Progress
 from stream_ts.offline.simulation.baselines import BASELINES
 from stream_ts.offline.simulation.engine_policy import NAME, EnginePolicy
 from stream_ts.offline.simulation.loop import simulate
@@ -57,8 +57,8 @@ class Plan:
         steps = self.traffic.steps_inside(self.settings.window_ms())
         return float(1 - self.traffic.arrived(np.array([steps]))[0])
 
-    def run(self, progress: Callable[[int], object]) -> dict[str, Any]:
-        """The summary. `progress` is told of each lot of visitors."""
+    def run(self, progress: Progress) -> dict[str, Any]:
+        """The summary. `progress` is told what share of the visitors have come."""
         # Runs of like length are played side by side.
         tests = sorted(map(self._configured, self.tests), key=lambda test: test.visitors)
         random = np.random.default_rng(self.seed)

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_ts.bandit.compiled import Array
+from stream_ts.offline.simulation.baselines import EQUAL
 from stream_ts.offline.simulation.loop import POINTS, Outcome
 from stream_ts.offline.simulation.world import World
 
 VERSION = 1
-EQUAL = "equal split"
 
 
 class Estimate(NamedTuple):

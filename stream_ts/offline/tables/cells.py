@@ -1,17 +1,21 @@
 """Load any format into one DuckDB table of text, `cells`, with a column for each role."""
 
+from __future__ import annotations
+
 import csv
 import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-
-from duckdb import DuckDBPyConnection
+from typing import TYPE_CHECKING
 
 from stream_ts.offline.files import Progress, format_of, opened
 from stream_ts.offline.tables.columns import USUAL_NAMES, Columns
 from stream_ts.offline.tables.delimited import Delimited
 from stream_ts.offline.tables.dsjson import Dsjson
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 _ROLES = (*USUAL_NAMES, "candidates", "weight")
 _LINE_BYTES = 1 << 25

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from stream_ts.errors import StreamTsError
+from stream_ts.offline.wording import listed
 
 # A role's own name wins over the others, which are equals.
 USUAL_NAMES = {
@@ -65,7 +66,7 @@ class Columns:
                 located[role] = sorted(found, key=lambda at: _key(header[at]))
             elif len(found) > 1:
                 raise StreamTsError(
-                    f"the columns {_listed(names)} could each be the {role}: "
+                    f"the columns {listed(names)} could each be the {role}: "
                     f"name one with {option(role)}"
                 )
             elif found:
@@ -73,7 +74,7 @@ class Columns:
             elif given or role in _REQUIRED:
                 sought = repr(given) if given else f"for the {role}"
                 raise StreamTsError(
-                    f"there is no column {sought}: the header has {_listed(header)}. "
+                    f"there is no column {sought}: the header has {listed(header, 20)}. "
                     f"Name the right one with {option(role)}"
                 )
         return located
@@ -91,7 +92,3 @@ def option(role: str) -> str:
 
 def _key(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold()) or name
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(f"{name!r:.40}" for name in names[:20]) + ", ..." * (len(names) > 20)

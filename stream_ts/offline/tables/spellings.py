@@ -4,12 +4,15 @@ Each function looks at the text in the table `cells`, settles the spelling for t
 returns an expression that is NULL for a cell that it cannot read. No user's text enters the SQL.
 """
 
-from typing import Any
+from __future__ import annotations
 
-from duckdb import DuckDBPyConnection
+from typing import TYPE_CHECKING, Any
 
 from stream_ts.errors import StreamTsError
 from stream_ts.offline.tables.columns import Columns
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 _POINT = r"[+-]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?([eE][+-]?\d+)?%?"
 _COMMA = r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][+-]?\d+)?%?"

@@ -1,26 +1,27 @@
 """Check a table's values and give its rows in time order, in bounded memory."""
 
-import re
-import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import duckdb
 import msgspec
 import numpy as np
 
 from stream_ts import limits
 from stream_ts.bandit.compiled import Array
 from stream_ts.errors import StreamTsError
-from stream_ts.offline.files import Progress, name_lines, unreported
+from stream_ts.offline.files import Progress, unreported
 from stream_ts.offline.tables import spellings
 from stream_ts.offline.tables.cells import Source, load_cells
 from stream_ts.offline.tables.columns import TOTALS, Columns
 from stream_ts.offline.tables.spellings import first_row
+from stream_ts.offline.wording import lookalikes, name_lines
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 CHUNK_ROWS = 100_000
 _DUCKDB: dict[str, Any] = {
@@ -58,7 +59,7 @@ class Impressions:
 class Table:
     """A checked table. `notes` are things that the user should be told about how it was read."""
 
-    def __init__(self, db: duckdb.DuckDBPyConnection, columns: Columns, source: Source) -> None:
+    def __init__(self, db: "DuckDBPyConnection", columns: Columns, source: Source) -> None:
         self._db = db
         self.notes, self.unit = source.notes, source.unit
         self._drop_totals()
@@ -85,11 +86,11 @@ class Table:
             ).fetchall()
         )
         for arms in self.arms.values():
-            self.notes += _lookalikes("arms", arms)
+            self.notes += lookalikes("arms", arms)
         segments = db.execute(
             f"SELECT DISTINCT segment FROM sorted WHERE segment != '' LIMIT {limits.SEGMENTS}"
         )
-        self.notes += _lookalikes("segments", sorted(name for (name,) in segments.fetchall()))
+        self.notes += lookalikes("segments", sorted(name for (name,) in segments.fetchall()))
 
     def chunks(self) -> Iterator[Impressions]:
         """The rows by time, and then as they stand in the file."""
@@ -175,19 +176,11 @@ class Table:
         )
 
 
-def _lookalikes(kind: str, names: list[str]) -> list[str]:
-    """A note on the first two names that may be one, spelled in two ways."""
-    seen: dict[str, str] = {}
-    for name in names:
-        plain = re.sub(r"^0+(?=\d)|\.0*$", "", unicodedata.normalize("NFKC", name).casefold())
-        if seen.setdefault(plain, name) != name:
-            return [f"{seen[plain]!r} and {name!r} count as two {kind}"]
-    return []
-
-
 @contextmanager
 def open_table(path: Path, columns: Columns, progress: Progress = unreported) -> Iterator[Table]:
     """Read a table or a DSJSON log into a scratch database, which lasts as long as the block."""
+    import duckdb  # Slow to import, and a log of events does not need it.
+
     with (
         TemporaryDirectory(prefix="stream-ts-") as scratch,
         duckdb.connect(Path(scratch, "table.db"), config=_DUCKDB) as db,
