@@ -65,6 +65,7 @@ def command(connection: Connection, file: BufferedReader, speed: float | None) -
     if upload.invalid:
         note(
             f"{upload.invalid:,} of them are not valid, and will go to {connection.topics.rejects}."
+            " Each line must be one whole event, as a JSON object."
         )
     if speed and upload.origin is None:
         note("No event had a ts, so --speed did nothing.")

@@ -1,5 +1,6 @@
 """TOML files of experiments and sources."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -19,13 +20,19 @@ _SECTIONS = ("experiments", "sources")
 
 def _parsed(path: str | Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        content = Path(path).read_text(encoding="utf-8-sig")
     except OSError as error:
         raise StreamTsError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeError:
         raise StreamTsError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    try:
+        return tomllib.loads(content)
     except (ValueError, RecursionError) as error:
-        raise StreamTsError(f"{path} is not valid TOML: {error}") from None
+        # The line is shown escaped, since a pasted no-break space or curly quote is hard to see.
+        place = re.search(r"\(at line (\d+), column \d+\)$", str(error))
+        line = content.split("\n")[int(place[1]) - 1] if place else None
+        shown = f": {line!a:.200}" if line else ""
+        raise StreamTsError(f"{path} is not valid TOML: {error}{shown}") from None
 
 
 def _section(path: str | Path, wanted: str) -> dict[str, dict[str, Any]]:

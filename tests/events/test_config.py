@@ -31,6 +31,7 @@ def test_experiments_are_read_however_the_file_was_saved(tmp_path, saved):
     ("content", "message"),
     [
         (b"[experiments.a]\narms = [", "not valid TOML"),
+        ("[experiments.a]\narms =\xa0[1]".encode(), r"line 2.*'arms =\\xa0\[1\]'"),
         (b"[experiment.a]\narms = [1]", "'experiment' at its top level"),
         (b"[experiments]\narms = [1]", r"headed \[experiments.NAME\]"),
         (b"[[experiments]]\narms = [1]", r"headed \[experiments.NAME\]"),
