@@ -36,8 +36,8 @@ def command(connection: Connection, file: Path, wait: float) -> None:
 
 def apply_experiments(connection: Connection, experiments: list[Experiment], wait_s: float) -> None:
     """Send the settings, and return once clients can see them all."""
-    change = Change(connection, experiments)
-    change.send(ensure_topics(connection))
+    change = Change(connection, ensure_topics(connection), experiments)
+    change.send()
     if not has_workers(connection):
         note(f"Waiting up to {wait_s:g} s for a worker...")
     feed, lacking = asyncio.run(caught_up(connection, wait_s, change.homes))

@@ -76,8 +76,8 @@ class Api:
     async def put(self, request: web.Request) -> web.Response:
         name, settings = request.match_info["name"], await read_body(request, Settings)
         _, experiment = checked(Experiment(experiment=name, **asdict(settings)))
-        change = Change(self._connection, [experiment])
-        await asyncio.to_thread(change.send, self._feed.partition_count)
+        change = Change(self._connection, self._feed.partition_count, [experiment])
+        await asyncio.to_thread(change.send)
         lacking = await self._catch_up(*change.homes)
         await asyncio.to_thread(change.confirm, self._feed.models, lacking, _APPLY_WAIT_S)
         return reply(await self._reports.one(self._decider.model(name), None))

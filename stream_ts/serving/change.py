@@ -20,17 +20,20 @@ from stream_ts.kafka.sending import sender
 class Change:
     """Call `send`, wait until workers have passed it in the partitions `homes`, then `confirm`."""
 
-    def __init__(self, connection: Connection, experiments: list[Experiment]) -> None:
-        self._connection = connection
+    def __init__(
+        self, connection: Connection, partitions: int, experiments: list[Experiment]
+    ) -> None:
+        self._connection, self._partitions = connection, partitions
         self._by_name = {text(experiment.experiment): experiment for experiment in experiments}
+        self.homes = {home_of(name, partitions) for name in self._by_name}
+        self._rejects_before: list[int] = []
 
-    def send(self, partitions: int) -> None:
+    def send(self) -> None:
         """Blocks until Kafka has the settings."""
         connection = self._connection
         self._rejects_before = end_offsets(connection, connection.topics.rejects)
-        with sender(connection, partitions) as send:
+        with sender(connection, self._partitions) as send:
             send((name, encode(experiment)) for name, experiment in self._by_name.items())
-        self.homes = {home_of(name, partitions) for name in self._by_name}
 
     def confirm(self, models: dict[str, Model], lacking: int, waited_s: float) -> None:
         """Raises with the cause unless `models` have all the settings. May block.
