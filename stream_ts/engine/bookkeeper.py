@@ -1,5 +1,6 @@
 """Owns the join's arrays: makes room in them and runs programs over them."""
 
+import struct
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -16,8 +17,6 @@ from stream_ts.engine.program import Program
 from stream_ts.engine.rows import rehash
 from stream_ts.errors import Refused
 
-_START = np.zeros(1, layout.CURSOR)[0]
-
 
 class Bookkeeper:
     def __init__(self) -> None:
@@ -32,7 +31,6 @@ class Bookkeeper:
         self.totals = self.book.totals[0]
         self.totals["due"], self.totals["free"] = layout.NEVER, NONE
         self._lanes: dict[int, int] = {}
-        self._cursor = np.zeros(1, layout.CURSOR)
         self._answers = np.zeros(4096, layout.ANSWER)
 
     def lane(self, window: int) -> int:
@@ -75,15 +73,15 @@ class Bookkeeper:
         self, bandits: Bandits, program: Program, times: Sequence[int], closes: bool, silent: bool
     ) -> Iterator[Array]:
         """Run a program to its end, giving its answers in lots, each valid until the next."""
-        self._cursor[0] = _START
+        # Bytes take a fraction of the time that numpy's arrays take to make.
         arguments = (
-            np.fromiter(program.codes, np.int64, len(program.codes)),
-            np.frombuffer(b"".join(map(xxh3_128_digest, map(str.encode, program.ids))), "<u8"),
-            np.fromiter(program.operands, np.float64, len(program.operands)),
-            np.array(times, np.int64),
+            struct.pack(f"{len(program.codes)}q", *program.codes),
+            b"".join(map(xxh3_128_digest, map(str.encode, program.ids))),
+            struct.pack(f"{len(program.operands)}d", *program.operands),
+            struct.pack(f"{len(times)}q", *times),
             closes,
             silent,
-            self._cursor,
+            bytearray(layout.CURSOR.itemsize),
             self._answers,
         )
         while True:

@@ -25,6 +25,7 @@ from stream_ts.engine.join import (
 )
 from stream_ts.engine.layout import (
     APPLIED,
+    CURSOR,
     DRAWN,
     DUPLICATE,
     EARLY_IMPRESSION,
@@ -107,13 +108,13 @@ def _take_list(operands: Array, cursor: Record) -> Array:
 def run(
     bandits: Bandits,
     book: Book,
-    codes: Array,
-    hashes: Array,
-    operands: Array,
-    times: Array,
+    code_bytes: bytes,
+    hash_bytes: bytes,
+    operand_bytes: bytes,
+    time_bytes: bytes,
     closes: bool,
     silent: bool,
-    cursors: Array,
+    cursor_bytes: bytearray,
     answers: Array,
 ) -> tuple[int, bool]:
     """Go on from the cursor. Returns the number of answers, and whether the program has ended.
@@ -122,7 +123,9 @@ def run(
     events' times. If `silent`, a request that comes with its choice gets no other.
     """
     bandits, book = borrowed(bandits), borrowed(book)
-    cursor, totals = cursors[0], book.totals[0]
+    codes, times = np.frombuffer(code_bytes, np.int64), np.frombuffer(time_bytes, np.int64)
+    hashes, operands = np.frombuffer(hash_bytes, np.uint64), np.frombuffer(operand_bytes)
+    cursor, totals = np.frombuffer(cursor_bytes, CURSOR)[0], book.totals[0]
     rows, buckets, lanes = book.rows, book.buckets, book.lanes
     subjects = np.zeros(1, ROW)
     slots = np.empty(limits.SLATE_LENGTH, SLOT)

@@ -1,7 +1,9 @@
 """One partition of the events topic: its engine, and how far it has read."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import repeat
 from typing import Any
 
 from stream_ts.engine.batch import Batch, Origin, Outputs
@@ -27,16 +29,16 @@ class Shard:
     def sort(self, records: Records) -> Batch:
         """The events that belong here, in order, with parcels opened. The rest go to `router`."""
         self.position = records.end
-        router, offsets = self.router, records.offsets
-        place = {"topic": router.topic, "partition": router.partition}
-        events: list[Any] = decode_all(records.values)
-        whole = Batch(
-            records.values, events, lambda index: place | {"offset": offsets[index]}, records.times
-        )
-        names = {getattr(event, "experiment", None) for event in events}
-        if names <= self.engine.experiments.entries.keys():
+        events = decode_all(records.values)
+        whole = Batch(records.values, events, partial(self._origin, records.offsets), records.times)
+        known = self.engine.experiments.entries.__contains__
+        if all(map(known, map(getattr, events, repeat("experiment"), repeat(None)))):
             return whole
         return _joined(list(self._own_parts(whole, records)))
+
+    def _origin(self, offsets: Sequence[int], index: int) -> Origin:
+        router = self.router
+        return {"topic": router.topic, "partition": router.partition, "offset": offsets[index]}
 
     def _own_parts(
         self, whole: Batch, records: Records
