@@ -136,6 +136,8 @@ def _choose_slate(
         if branch < held and arm == policy.holdout_arm:
             draw = math.inf
         elif not held <= branch < held + floored:
+            if draws[-1] >= 0 and draw <= table[arm, int(min(draws[-1], table.shape[1] - 1))]:
+                continue  # It lies below the slate's last draw so far, so its place is not needed.
             draw = _draw(table[arm], draw)
         at = count
         while at > 0 and draw > draws[at - 1]:
