@@ -38,7 +38,7 @@ _ROWS = "\n\n".join(f"{part}: {', '.join(module.NAMES)}" for part, module in _SP
 @click.option(
     "--runs",
     type=click.IntRange(1),
-    help="Runs to take medians of.  [default: 3 for throughput, else 1]",
+    help="Runs to take medians of.  [default: 3 for throughput and scale, else 1]",
 )
 @click.option(
     "--scale",
@@ -80,7 +80,7 @@ def _run(part: str, plan: Plan) -> None:
 
 
 def _heading(plan: Plan) -> str:
-    libraries = [f"{name} {version(name)}" for name in ("aiokafka", "numba")]
+    libraries = [f"{name} {version(name)}" for name in ("aiokafka", "confluent-kafka", "numba")]
     libraries += [f"{name} {environments.version(name)}" for name in environments.PINS]
     return (
         f"# Benchmarks\n\n{os.cpu_count()} cores of {_processor()}, "

@@ -20,7 +20,7 @@ _TARGET = 1.15
 def run(kafka: LocalKafka, plan: Plan) -> Iterator[str]:
     events = plan.events(_EVENTS)
     costs: dict[int, list[tuple[float, float]]] = {_WORKERS[n]: [] for n in plan.chosen(NAMES)}
-    for _ in plan.rounds():
+    for _ in plan.rounds(3):
         for workers, found in costs.items():
             with Lab(kafka, PLAIN) as lab:
                 found.append(_cost(lab, workers, events))
@@ -42,7 +42,8 @@ def run(kafka: LocalKafka, plan: Plan) -> Iterator[str]:
         ["Workers", "CPU an event", "Events/CPU-s", "Memory of all", "To one worker", "Target"],
         rows,
         f"{events:,} events of the plain job on {PARTITIONS} partitions, sent at full speed once "
-        "every worker has joined. The CPU is that of all workers, up to the last checkpoint.",
+        "every worker has joined. The CPU is that of all workers, up to the last checkpoint. "
+        f"Medians of interleaved runs ({len(plan.rounds(3))}).",
     )
     yield table(
         "Disk",
