@@ -1,5 +1,6 @@
 """Where an install is: its brokers, its name and how to authenticate."""
 
+import logging
 import re
 from dataclasses import dataclass, field
 from typing import Any
@@ -53,3 +54,18 @@ class Connection:
     def kafka_python_options(self) -> dict[str, Any]:
         """Keyword arguments for any kafka-python client."""
         return {**self.aiokafka_options(), "bootstrap_timeout_ms": _BOOTSTRAP_MS}
+
+    def librdkafka_options(self) -> dict[str, Any]:
+        """Settings for any confluent-kafka client."""
+        return {
+            "bootstrap.servers": ",".join(self.servers),
+            "client.id": self.name,
+            "logger": logging.getLogger("librdkafka"),
+            "log_level": 3,  # Errors.
+            "allow.auto.create.topics": False,
+            "enable.metrics.push": False,
+            "socket.nagle.disable": True,
+            "socket.timeout.ms": 20_000,
+            "reconnect.backoff.max.ms": 1000,
+            **self.security.librdkafka_options(),
+        }

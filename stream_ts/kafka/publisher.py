@@ -1,175 +1,155 @@
 """Write many records fast, in order, and know when Kafka has them."""
 
 import asyncio
-import itertools
-import logging
-import math
-import time
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from itertools import repeat, takewhile
-from typing import Any, Self
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import repeat
+from typing import Self
 
-from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.errors import KafkaError, UnknownTopicOrPartitionError
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from stream_ts.errors import StreamTsError
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.topics import RECORD_BYTES
 
-_BATCH_BYTES = 512 * 1024
-_REQUEST_TIMEOUT_MS = 15_000
-_SEQUENCES = 2**31
+_SETTINGS = {
+    "enable.idempotence": True,
+    # One refused record fails all that follow, so the last record of a `put` speaks for the rest.
+    "enable.gapless.guarantee": True,
+    "message.timeout.ms": 0,  # Never.
+    "topic.metadata.propagation.max.ms": 1_800_000,  # An hour overflows.
+    "request.timeout.ms": 15_000,
+    "linger.ms": 0,
+    "batch.size": 512 * 1024,
+    "message.max.bytes": RECORD_BYTES,
+    # Callers bound the queue, by `room` or `backlog_bytes`.
+    "queue.buffering.max.messages": 0,
+    "queue.buffering.max.kbytes": 2**31 - 1,
+}
+# While someone waits, reports are looked for this often: ever less so if none come.
+_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.001, 0.05
 
-log = logging.getLogger(__name__)
 
-
-@dataclass
+@dataclass(slots=True)
 class Queue:
     """One partition's records. `end` and `time_ms` are the broker's, for the last delivered."""
 
-    keys: list[bytes | None] = field(default_factory=list)
-    values: list[bytes | None] = field(default_factory=list)
     put: int = 0
     delivered: int = 0
+    put_bytes: int = 0
+    delivered_bytes: int = 0
     end: int = 0
     time_ms: int = 0
-    sender: asyncio.Task[None] | None = None
 
 
 class Publisher:
     """An idempotent producer that never gives up on an absent broker. Use it in `async with`.
 
-    A partition has one batch in flight, and what is put meanwhile forms the next. So a lone record
-    leaves at once, and a busy partition sends large batches. Once Kafka has refused a batch,
-    nothing more is sent, and `flush` and `room` raise.
+    Once Kafka has refused a record, nothing more is sent, and `flush` and `room` raise. Deliveries
+    are noted only during those calls and `delivered`.
     """
 
     def __init__(self, connection: Connection) -> None:
         self.queues: dict[tuple[str, int], Queue] = {}
         self.backlog_bytes = 0
         self._connection = connection
-        self._flying_bytes = 0
         self._failure: StreamTsError | None = None
-        self._moved = asyncio.Event()
+        self._pause_s = _SHORTEST_PAUSE_S
+        self._timer: asyncio.TimerHandle | None = None
+        self._looked = asyncio.Event()
 
     async def __aenter__(self) -> Self:
-        self._producer = AIOKafkaProducer(
-            **self._connection.aiokafka_options(),
-            enable_idempotence=True,
-            max_batch_size=_BATCH_BYTES,
-            max_request_size=RECORD_BYTES,
-            request_timeout_ms=_REQUEST_TIMEOUT_MS,
-        )
-        # aiokafka would drop a batch that is old when its partition is briefly without a leader.
-        self._producer._message_accumulator._batch_ttl = math.inf
-        try:
-            await self._producer.start()
-        except KafkaError as error:
-            await self._producer.stop()
-            raise StreamTsError(
-                f"cannot reach Kafka at {self._connection.broker}: {error}"
-            ) from None
+        self._producer = Producer(self._connection.librdkafka_options() | _SETTINGS)
         return self
 
     async def __aexit__(self, *_: object) -> None:
         """Drops what is not delivered: call `flush` first."""
-        for queue in self.queues.values():
-            if queue.sender:
-                queue.sender.cancel()
-        self._producer._message_accumulator.fail_all(KafkaError("closed"))
-        await self._producer.client.close()
-        await asyncio.wait([asyncio.create_task(self._producer.stop())], timeout=1)
+        self._failure = self._failure or StreamTsError("the connection to Kafka is closed")
+        self._producer.purge(blocking=False)
+        self._poll()
+        del self._producer
 
     def put(
         self,
         topic: str,
         partition: int,
-        keys: Iterable[bytes | None],
+        keys: Sequence[str | bytes | None],
         values: Sequence[bytes | None],
     ) -> None:
-        """Queue records, without waiting. Call `room` now and then to bound the queue."""
+        """Send records, without waiting. Call `room` now and then to bound the queue."""
         if not values:
             return
         if (queue := self.queues.get((topic, partition))) is None:
             queue = self.queues[topic, partition] = Queue()
-        queue.keys += keys
-        queue.values += values
+        size = sum(map(len, filter(None, values)))
         queue.put += len(values)
-        self.backlog_bytes += _size(values)
-        if queue.sender is None:
-            queue.sender = asyncio.create_task(self._send(topic, partition, queue))
+        queue.put_bytes += size
+        self.backlog_bytes += size
+        if self._failure:
+            return
+        produce = self._producer.produce
+        report = partial(self._report, queue, queue.put, queue.put_bytes)
+        try:
+            if len(values) > 1:
+                deque(map(produce, repeat(topic), values[:-1], keys, repeat(partition)), maxlen=0)
+            produce(topic, values[-1], keys[-1], partition, report)
+        except KafkaException as error:
+            self._poll()  # An earlier refusal is the cause, if there is one.
+            self._fail(f"{topic}: {error.args[0].str()}")
 
     async def flush(self) -> None:
         """Wait until Kafka has all that was put before this call."""
-        await self.delivered(self.mark())
+        for queue, count in [(queue, queue.put) for queue in self.queues.values()]:
+            await self.delivered(queue, count)
 
-    def mark(self) -> list[tuple[Queue, int]]:
-        """Stands for all that has been put so far."""
-        return [(queue, queue.put) for queue in self.queues.values() if queue.delivered < queue.put]
-
-    async def delivered(self, mark: list[tuple[Queue, int]]) -> None:
-        for queue, count in mark:
-            while queue.delivered < count:
-                await self._next_delivery()
+    async def delivered(self, queue: Queue, count: int) -> None:
+        """Wait until Kafka has this many of a partition's records."""
+        while queue.delivered < count:
+            await self._next_look()
 
     async def room(self, backlog_bytes: int = 8 * 1024 * 1024) -> None:
         """Wait until no more than this is undelivered."""
+        if self.backlog_bytes > backlog_bytes // 2:
+            self._poll()
         while self.backlog_bytes > backlog_bytes:
-            await self._next_delivery()
+            await self._next_look()
 
-    async def _next_delivery(self) -> None:
+    async def _next_look(self) -> None:
         if self._failure:
             raise self._failure
-        self._moved.clear()
-        await self._moved.wait()
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(self._pause_s, self._look)
+        await self._looked.wait()
 
-    async def _send(self, topic: str, partition: int, queue: Queue) -> None:
+    def _look(self) -> None:
+        self._timer, self._pause_s = None, min(1.25 * self._pause_s, _LONGEST_PAUSE_S)
+        if not self._failure:
+            self._poll()
+        self._looked.set()
+        self._looked.clear()
+
+    def _poll(self) -> None:
         try:
-            while queue.values and not self._failure:
-                batch = self._fill(queue)
-                count = batch.record_count()
-                size = _size(queue.values[:count])
-                del queue.keys[:count], queue.values[:count]
-                landed = await self._deliver(batch, TopicPartition(topic, partition))
-                queue.end, queue.time_ms = landed.offset + count, landed.timestamp
-                queue.delivered += count
-                self.backlog_bytes -= size
-                self._moved.set()
-        except Exception as error:
-            self._failure = self._failure or StreamTsError(
-                f"Kafka refused a write to {topic} ({error!r}): check that this user may write "
-                "to it, and that its max.message.bytes has not been lowered"
-            )
-            self._moved.set()
-        queue.sender = None
+            self._producer.poll(0)
+        except KafkaException as error:
+            self._fail(error.args[0].str())
 
-    def _fill(self, queue: Queue) -> Any:
-        """As many records as fit in a batch. Its own `append` would cost two Python calls each."""
-        batch, now = self._producer.create_batch(), int(time.time() * 1000)
-        headers: list[Any] = []
-        columns = itertools.count(), repeat(now), queue.keys, queue.values, repeat(headers)
-        batch._relative_offset = len(list(takewhile(bool, map(batch._builder.append, *columns))))
-        return batch
+    def _report(
+        self, queue: Queue, count: int, size: int, error: KafkaError | None, record: Message
+    ) -> None:
+        if error:
+            self._fail(f"{record.topic()}: {error.str()}")
+        # A record has no offset if only a later one's arrival proved its own. That one's follows.
+        elif not self._failure and (offset := record.offset()) is not None:
+            self.backlog_bytes -= size - queue.delivered_bytes
+            queue.delivered, queue.delivered_bytes = count, size
+            queue.end, queue.time_ms = offset + 1, record.timestamp()[1]
+            self._pause_s = _SHORTEST_PAUSE_S
 
-    async def _deliver(self, batch: Any, tp: TopicPartition) -> Any:
-        size = batch.size()
-        # aiokafka would put all batches in one request, and a broker hangs up on one past 100 MB.
-        while self._flying_bytes and self._flying_bytes + size > RECORD_BYTES:
-            await self._next_delivery()
-        self._flying_bytes += size
-        while True:
-            try:
-                sent = await self._producer.send_batch(batch, tp.topic, partition=tp.partition)
-                break
-            except UnknownTopicOrPartitionError:  # Raised before the batch is queued.
-                log.warning("waiting for Kafka, which is away or has no topic %s", tp.topic)
-        landed = await sent
-        self._flying_bytes -= size
-        # Kafka's sequence numbers wrap round to 0, and aiokafka's would go negative.
-        self._producer._txn_manager._sequence_numbers[tp] %= _SEQUENCES
-        return landed
-
-
-def _size(values: Iterable[bytes | None]) -> int:
-    return sum(map(len, filter(None, values)))
+    def _fail(self, why: str) -> None:
+        self._failure = self._failure or StreamTsError(
+            f"Kafka refused a write ({why}): check that this user may write to the topic, and "
+            "that its max.message.bytes has not been lowered"
+        )

@@ -124,3 +124,22 @@ class Security:
                 "sasl_plain_password": self.sasl_password,
             }
         return options
+
+    def librdkafka_options(self) -> dict[str, str]:
+        """The same settings as librdkafka spells them."""
+        options = {
+            "security.protocol": self.protocol,
+            "sasl.mechanism": self.sasl_mechanism,
+            "sasl.username": self.sasl_username,
+            "sasl.password": self.sasl_password,
+        }
+        if self.encrypted:
+            system = ssl.get_default_verify_paths()  # It brings an OpenSSL with paths of its own.
+            options |= {
+                "ssl.endpoint.identification.algorithm": "https",
+                "ssl.ca.location": str(self.tls_ca or system.cafile or system.capath or ""),
+                "ssl.certificate.location": str(self.tls_cert or ""),
+                "ssl.key.location": str(self.tls_key or self.tls_cert or ""),
+                "ssl.key.password": self.tls_key_password,
+            }
+        return {name: value for name, value in options.items() if value}

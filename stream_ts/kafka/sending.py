@@ -17,12 +17,11 @@ _PATIENCE_S = 60
 
 def put_events(publisher: Publisher, topic: str, partitions: int, events: Iterable[Keyed]) -> None:
     """Queue each event on its experiment's partition."""
-    by_name: dict[str | None, list[bytes]] = defaultdict(list)
-    for name, raw in events:
-        by_name[name].append(raw)
-    for name, raws in by_name.items():
-        home, key = (home_of(name, partitions), name.encode()) if name else (0, None)
-        publisher.put(topic, home, [key] * len(raws), raws)
+    by_home: dict[int, list[Keyed]] = defaultdict(list)
+    for event in events:
+        by_home[home_of(event[0], partitions) if event[0] else 0].append(event)
+    for home, some in by_home.items():
+        publisher.put(topic, home, *zip(*some, strict=True))
 
 
 @contextmanager

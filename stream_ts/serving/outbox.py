@@ -148,7 +148,7 @@ class Outbox:
         queue = self._publisher.queues[self._topic, home]
         try:
             async with asyncio.timeout(timeout_s):
-                await self._publisher.delivered([(queue, queue.put)])
+                await self._publisher.delivered(queue, queue.put)
         except TimeoutError:
             self._stuck[home] = queue.delivered
             return False

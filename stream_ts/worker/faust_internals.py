@@ -1,48 +1,50 @@
 """Faust on the batch path. This is the only module that uses Faust's private names.
 
-Faust spends about 50 microseconds on a message before an agent sees it, so each message here is all
-that one fetch brought from one partition. Faust keeps the group, the assignment, the table's
-recovery and the agent. Offsets are not its business: the checkpoint says where to resume.
+Faust spends about 50 microseconds on a message before an agent sees it, so it is given batches. It
+keeps the group, the assignment, the table's recovery and the agent. Its own consumer reads only the
+changelog, and the inputs come from `fetcher.py`. Offsets are not its business: the checkpoint says
+where to resume.
 """
 
 import asyncio
 import logging
-import weakref
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
-from functools import partial
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import aiokafka
 import faust
-from aiokafka.consumer.fetcher import FetchResult
 from aiokafka.errors import KafkaError
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
 from mode.threads import WorkerThread
 
-from stream_ts.engine.routing import Records
 from stream_ts.kafka.connection import Connection
 from stream_ts.worker.cluster import Cluster
+from stream_ts.worker.fetcher import Fetcher
 
 # A dead worker's partitions move after this long. Brokers allow no less than 6 s by default.
 SESSION_TIMEOUT_S = 8
 _POLL_MS = 300
 _FETCH_BYTES = 1024 * 1024
-_LOG_APPEND_TIME = 1
-_COLUMNS = attrgetter("offset"), attrgetter("timestamp"), attrgetter("value")
 
 log = logging.getLogger(__name__)
 
 
-class Fetched(NamedTuple):
-    """One partition's share of a fetch that began at `start`. Empty if only markers came."""
+class Changes(NamedTuple):
+    """One changelog partition's share of a fetch. The next starts at `end`."""
 
-    start: int
-    records: Records
-    broker_timed: bool
-    keys: list[bytes]  # For the changelog only.
+    records: list[Any]
+    end: int
+
+
+class Inputs(faust.Topic):
+    """The topics that the agent subscribes to. Its stream yields what the app's fetcher brings."""
+
+    app: "BatchApp"
+
+    async def __anext__(self) -> Any:
+        return await self.app.fetcher.next()
 
 
 class PassThrough(faust.Schema[Any, Any]):
@@ -62,25 +64,6 @@ class _Daemon(WorkerThread):
 
     def stop(self) -> None:
         self.is_stopped.wait(1)
-
-
-class _Arrivals(dict[Any, Any]):
-    """aiokafka's buffer of fetches, made to give the records as parsed, with no copy of each."""
-
-    def __setitem__(self, tp: Any, result: Any) -> None:
-        if isinstance(result, FetchResult):
-            result.getall = partial(self._take_all, weakref.proxy(result))
-        super().__setitem__(tp, result)
-
-    @staticmethod
-    def _take_all(result: Any, _: object) -> list[Any]:
-        if not result.check_assignment(result._topic_partition):
-            return []
-        result._partition_records._consumer_record = lambda _, record: record
-        records = list(result._partition_records._records_iterator)
-        result._update_position()
-        result._partition_records = None
-        return records
 
 
 class _Thread(driver.AIOKafkaConsumerThread):
@@ -109,10 +92,6 @@ class _Thread(driver.AIOKafkaConsumerThread):
             max_partition_fetch_bytes=_FETCH_BYTES,
         )
 
-    async def on_start(self) -> None:
-        await super().on_start()
-        self._ensure_consumer()._fetcher._records = _Arrivals()
-
     def topic_partitions(self, topic: str) -> int:
         """Faust would answer from a snapshot that only the group's leader keeps."""
         return len(self._ensure_consumer().partitions_for_topic(topic) or ())
@@ -126,7 +105,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
             await super()._seek_wait(consumer, partitions)
             self._starts.update(partitions)
 
-    async def fetch(self, rebalance: int, wanted: frozenset[TP]) -> list[tuple[TP, Fetched]]:
+    async def fetch(self, rebalance: int, wanted: frozenset[TP]) -> list[tuple[TP, Changes]]:
         consumer = self._ensure_consumer()
         async with self._turn:
             assigned, paused = consumer.assignment(), consumer.paused()
@@ -143,18 +122,11 @@ class _Thread(driver.AIOKafkaConsumerThread):
             batches = []
             for tp in wanted.intersection(consumer.assignment(), self._starts):
                 start, end = self._starts[tp], await consumer.position(tp)
-                records = fetched.get(tp, ())
+                records = fetched.get(tp, [])
                 if records or end > start:
                     self._starts[tp] = end
-                    batches.append((TP(*tp), self._batch(tp, start, records, end)))
+                    batches.append((TP(*tp), Changes(records, end)))
             return batches
-
-    def _batch(self, tp: TP, start: int, records: Any, end: int) -> Fetched:
-        offsets, times, values = (list(map(column, records)) for column in _COLUMNS)
-        timed = all(one.timestamp_type == _LOG_APPEND_TIME for one in (*records[:1], *records[-1:]))
-        is_changelog = tp.topic == self.app.connection.topics.changelog
-        keys = [record.key for record in records] if is_changelog else []
-        return Fetched(start, Records(offsets, times, values, end), timed, keys)
 
     async def commit_for_show(self, offsets: Mapping[TP, int]) -> bool:
         try:
@@ -175,24 +147,21 @@ class BatchConsumer(driver.Consumer):
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Any]]:
-        """The changelog while Faust recovers from it, and then the inputs that the app wants."""
+        """The changelog, while Faust recovers from it. Otherwise this only tends the group."""
         app = self.app
-        await app.before_fetch()
         if not self.flow_active:
             await self.wait(self.can_resume_flow)  # type: ignore[arg-type]
         rebalance = app.rebalancing_count
-        wanted = app.inputs or frozenset(
+        wanted = frozenset(
             tp for tp in self._active_partitions if app.in_recovery and self._is_changelog_tp(tp)
         )
         batches = await self._thread.call_thread(self._thread.fetch, rebalance, wanted)
-        for tp, fetched in batches:
+        for tp, changes in batches:
             if rebalance == app.rebalancing_count:
-                # Recovery ends at the changelog's last offset. For inputs, Faust is told none.
-                offset = fetched.records.end - 1 if self._is_changelog_tp(tp) else 0
                 self._read_offset[tp] = None
                 yield tp, ConsumerMessage(
-                    tp.topic, tp.partition, offset, 0.0, 0, None, None, fetched, None, 0, 0, tp,
-                    generation_id=app.consumer_generation_id,
+                    tp.topic, tp.partition, changes.end - 1, 0.0, 0, None, None, changes, None,
+                    0, 0, tp, generation_id=app.consumer_generation_id,
                 )  # fmt: skip
 
     async def earliest_offsets(self, *partitions: TP) -> Mapping[TP, int]:
@@ -222,7 +191,7 @@ class _Transport(driver.Transport):
 
 
 class BatchApp(faust.App):
-    """`inputs` are the partitions to fetch. `recovered` is set after each rebalance."""
+    """`recovered` is set after each rebalance."""
 
     consumer: BatchConsumer
 
@@ -230,9 +199,7 @@ class BatchApp(faust.App):
         enable_web = False
         enable_kafka_producer = False
 
-    def __init__(
-        self, connection: Connection, cluster: Cluster, before_fetch: Callable[[], Awaitable[None]]
-    ) -> None:
+    def __init__(self, connection: Connection, cluster: Cluster, fetcher: Fetcher) -> None:
         super().__init__(
             connection.name,
             broker="kafka://",
@@ -247,9 +214,7 @@ class BatchApp(faust.App):
             broker_request_timeout=3600,
             loop=asyncio.get_running_loop(),
         )
-        self.connection, self.cluster = connection, cluster
-        self.before_fetch = before_fetch
-        self.inputs: frozenset[TP] = frozenset()
+        self.connection, self.cluster, self.fetcher = connection, cluster, fetcher
         self.recovered = asyncio.Event()
         self._assigned_in = 0
 

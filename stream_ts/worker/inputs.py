@@ -8,7 +8,7 @@ from faust.types import TP
 from stream_ts.engine import watermark
 from stream_ts.engine.routing import Records, Router
 from stream_ts.engine.watermark import Progress, Promise
-from stream_ts.worker.faust_internals import Fetched
+from stream_ts.worker.fetcher import Fetched
 
 # Allows for brokers whose clocks differ, and for records that are stamped but not yet replicated.
 SLACK_MS = 1000
@@ -33,6 +33,7 @@ class Input:
     def accept(self, fetched: Fetched) -> Records:
         """The records that are new, with times that can be trusted, and move on past them."""
         offsets, times, values, end = fetched.records
+        # Counts must not rest on the Kafka client never giving a record twice.
         if seen := bisect_left(offsets, self.position):
             offsets, times, values = offsets[seen:], times[seen:], values[seen:]
         if not fetched.broker_timed:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from faust.types import TP
 
@@ -18,7 +19,8 @@ from stream_ts.kafka.admin import partition_count
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.publisher import Publisher
 from stream_ts.worker.cluster import Cluster
-from stream_ts.worker.faust_internals import BatchApp, Fetched, PassThrough
+from stream_ts.worker.faust_internals import BatchApp, Inputs
+from stream_ts.worker.fetcher import Fetched, Fetcher
 from stream_ts.worker.inputs import Input
 from stream_ts.worker.memory import release_freed
 from stream_ts.worker.owned import Owned
@@ -45,25 +47,16 @@ class Member:
         self.inputs: dict[TP, Input] = {}
         self.serving = False
         self._generation = -1
-        self.app = BatchApp(plan.connection, cluster, publisher.room)
+        self.fetcher = Fetcher(plan.connection, publisher.room)
+        self.app = BatchApp(plan.connection, cluster, self.fetcher)
         self.table = StateTable(self.app, publisher, self._keep)
         self.app.tables.add(self.table)
-        self.topic = self.app.topic(
-            self.topics.events, *plan.sources, schema=PassThrough(), acks=False
-        )
+        self.topic = Inputs(self.app, topics=[self.topics.events, *plan.sources], acks=False)
 
-    async def take(self, tp: TP, fetched: Fetched) -> None:
-        """Apply one batch, and queue what comes of it."""
-        if not self.serving or (reader := self.inputs.get(tp)) is None:
-            return
-        if fetched.start > reader.position:  # Faust dropped a batch as a rebalance ended.
-            await self.app.consumer.seek_wait({tp: reader.position})
-            return
-        offsets = fetched.records.offsets
-        if not offsets or offsets[0] != fetched.start:
-            await self.check_range([reader])
-            if not self.serving or self.inputs.get(tp) is not reader:
-                return
+    def take(self, fetched: Fetched) -> None:
+        """Apply one batch, and send what comes of it."""
+        tp = fetched.tp
+        reader = self.inputs[tp]
         records = reader.accept(fetched)
         if tp.topic == self.topics.events:
             self.publish(tp.partition, self.owned[tp.partition].shard.take(records))
@@ -74,14 +67,15 @@ class Member:
 
     def publish(self, partition: int, outputs: Outputs) -> None:
         decisions, rejects = outputs.decisions, outputs.rejects
-        keys = [decision.experiment.encode() for decision in decisions]  # type: ignore[union-attr]
+        keys: list[Any] = [decision.experiment for decision in decisions]
         self.publisher.put(self.topics.decisions, partition, keys, list(map(encode, decisions)))
         if rejects:
             letters = list(map(encode, rejects))
             self.publisher.put(self.topics.rejects, partition, [None] * len(letters), letters)
 
     def pause(self) -> None:
-        self.serving, self.app.inputs = False, frozenset()
+        self.serving = False
+        self.fetcher.read({})
         self.app.recovered.clear()
 
     def _keep(self, assigned: set[TP], generation: int) -> Iterable[int]:
@@ -128,11 +122,19 @@ class Member:
                 await asyncio.sleep(0)
         await self.check_range(list(self.inputs.values()))
         if rebalance == self.app.rebalancing_count:
-            await self.app.consumer.seek_wait({tp: one.position for tp, one in self.inputs.items()})
-        if rebalance == self.app.rebalancing_count:
             release_freed()
-            self.serving, self.app.inputs = True, frozenset(self.inputs)
+            self.serving = True
+            self._fetch()
             log.info("ready, with partitions %s of %s", sorted(self.owned), self.topics.events)
+
+    async def mend(self, tp: TP) -> None:
+        """Stop, or else go on past what an input has lost."""
+        await self.check_range([self.inputs[tp]])
+        if self.serving:
+            self._fetch()
+
+    def _fetch(self) -> None:
+        self.fetcher.read({tp: reader.position for tp, reader in self.inputs.items()})
 
     def _open(self, tp: TP, earliest: int, topic_ends: dict[TP, int]) -> Input:
         last = self.cluster.progress.get(tp)

@@ -79,7 +79,7 @@ class Saver:
         await member.table.write({p: one.head for p, one in checkpoints.items()})  # 3.
         for owned, one in saving.items():
             records = encode_models(owned.end_save(one), one.partition)
-            publisher.put(member.topics.models, owned.number, records, list(records.values()))
+            publisher.put(member.topics.models, owned.number, list(records), list(records.values()))
             owned.models_end += len(records)
         await member.table.write({p: one.tombstones for p, one in checkpoints.items()})  # 4.
         offsets = {TP(one.topic, one.partition): one.position for one in progress}

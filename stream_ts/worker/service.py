@@ -15,7 +15,7 @@ from stream_ts.kafka.follower import Follower
 from stream_ts.kafka.publisher import Publisher
 from stream_ts.worker import web
 from stream_ts.worker.cluster import Cluster, progress_key
-from stream_ts.worker.faust_internals import Fetched
+from stream_ts.worker.fetcher import Burst, OutOfRange
 from stream_ts.worker.member import Member, Plan
 from stream_ts.worker.metrics import Metrics
 from stream_ts.worker.saver import Saver
@@ -36,13 +36,19 @@ class Worker:
         member.app.agent(member.topic, name="engine")(self._agent)
         member.app.on_partitions_revoked.connect(self._release)
 
-    async def _agent(self, stream: StreamT[Fetched]) -> None:
-        """The Faust agent. Each event is one fetched batch of one partition."""
+    async def _agent(self, stream: StreamT[Burst]) -> None:
+        """The Faust agent."""
+        member, observe = self._member, self.metrics.batch_seconds.observe
         try:
-            async for event in stream.events():
-                started = time.perf_counter()
-                await self._member.take(event.message.tp, event.value)
-                self.metrics.batch_seconds.observe(time.perf_counter() - started)
+            async for burst in stream:
+                for fetched in burst:
+                    if isinstance(fetched, OutOfRange):
+                        await member.mend(fetched.tp)
+                        break
+                    started = time.perf_counter()
+                    member.take(fetched)
+                    if fetched.records.offsets:
+                        observe(time.perf_counter() - started)
         except Exception as error:
             # The engine may be part way through a batch, so nothing more may be saved.
             self._member.owned, self._member.inputs = {}, {}

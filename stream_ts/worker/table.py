@@ -8,7 +8,7 @@ import faust
 from faust.types import TP, EventT
 
 from stream_ts.kafka.publisher import Publisher
-from stream_ts.worker.faust_internals import BatchApp, Fetched, PassThrough
+from stream_ts.worker.faust_internals import BatchApp, Changes, PassThrough
 
 
 class StateTable(faust.Table[int, dict[str, bytes]]):
@@ -50,14 +50,14 @@ class StateTable(faust.Table[int, dict[str, bytes]]):
     def apply_changelog_batch(self, batch: Iterable[EventT[Any]]) -> None:
         for event in batch:
             self.read_at = time.monotonic()
-            fetched: Fetched = event.value  # type: ignore[assignment]
+            changes: Changes = event.value  # type: ignore[assignment]
             if (stored := self.data.get(event.message.partition)) is not None:
-                self.ends[event.message.partition] = fetched.records.end
-                for key, value in zip(fetched.keys, fetched.records.values, strict=True):
-                    if value is None:
-                        stored.pop(key.decode(), None)
+                self.ends[event.message.partition] = changes.end
+                for record in changes.records:
+                    if record.value is None:
+                        stored.pop(record.key.decode(), None)
                     else:
-                        stored[key.decode()] = value
+                        stored[record.key.decode()] = record.value
 
     def take(self, partition: int) -> dict[str, bytes]:
         stored: dict[str, bytes] = self.data.pop(partition)
@@ -66,6 +66,6 @@ class StateTable(faust.Table[int, dict[str, bytes]]):
     async def write(self, records: Mapping[int, Mapping[str, bytes | None]]) -> None:
         """Put records in the changelog, by partition, and wait until Kafka has them."""
         for partition, some in records.items():
-            self._publisher.put(self._topic, partition, map(str.encode, some), list(some.values()))
+            self._publisher.put(self._topic, partition, list(some), list(some.values()))
             self.ends[partition] += len(some)
         await self._publisher.flush()

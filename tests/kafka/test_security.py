@@ -1,3 +1,4 @@
+import asyncio
 import logging
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from stream_ts.kafka import connection as connection_module
 from stream_ts.kafka.admin import ensure_topics
 from stream_ts.kafka.clients import admin_client
 from stream_ts.kafka.connection import Connection
+from stream_ts.kafka.publisher import Publisher
 from stream_ts.kafka.security import Security
 from stream_ts.local.broker import LocalKafka
 from tests.support import run
@@ -76,6 +78,18 @@ def refusal(address, security, monkeypatch):
     return str(caught.value)
 
 
+def publish(connection, patience_s=90):
+    """Returns the offset after one more event."""
+
+    async def main():
+        async with Publisher(connection) as publisher, asyncio.timeout(patience_s):
+            publisher.put(connection.topics.events, 0, [None], [b"{}"])
+            await publisher.flush()
+            return publisher.queues[connection.topics.events, 0].end
+
+    return asyncio.run(main())
+
+
 @pytest.mark.parametrize("mechanism", ["SCRAM-SHA-512", "PLAIN"])
 def test_a_login_works_over_tls_and_is_never_logged(secured, scram, mechanism, caplog, monkeypatch):
     caplog.set_level(logging.DEBUG, "kafka")
@@ -83,6 +97,7 @@ def test_a_login_works_over_tls_and_is_never_logged(secured, scram, mechanism, c
     security = replace(scram, sasl_mechanism=mechanism)
     connection = Connection(secured.listener_address("LOGIN"), mechanism, security)
     assert ensure_topics(connection, 1) == 1
+    assert publish(connection) == 1
     assert "Bootstrap complete" in caplog.text
     assert PASSWORD not in caplog.text + repr(connection)
 
@@ -92,6 +107,7 @@ def test_mutual_tls_needs_the_clients_certificate(secured, pems, monkeypatch):
     anonymous = Security(tls_ca=pems / "ca.pem")
     known = replace(anonymous, tls_cert=pems / "client.pem", tls_key_password="key pass")
     assert ensure_topics(Connection(address, "mutual", known), 1) == 1
+    assert publish(Connection(address, "mutual", known)) == 1
     assert "--tls-cert" in refusal(address, anonymous, monkeypatch)
     locked = replace(known, tls_key_password=None)
     assert "STREAM_TS_TLS_KEY_PASSWORD" in refusal(address, locked, monkeypatch)
@@ -112,6 +128,23 @@ def test_an_untrusted_certificate_is_refused(secured, scram, pems, monkeypatch):
 def test_a_certificate_for_another_host_is_refused(secured, scram, monkeypatch):
     address = secured.listener_address("LOGIN").replace("127.0.0.1", "localhost")
     assert "Hostname mismatch" in refusal(address, scram, monkeypatch)
+
+
+def test_the_publisher_trusts_the_systems_authorities_and_checks_the_host(
+    secured, scram, pems, monkeypatch, caplog
+):
+    address, system = secured.listener_address("LOGIN"), replace(scram, tls=True, tls_ca=None)
+    monkeypatch.setenv("SSL_CERT_FILE", str(pems / "ca.pem"))
+    ensure_topics(Connection(address, "system", system), 1)
+    assert publish(Connection(address, "system", system)) == 1
+    for broker, security in [
+        (address.replace("127.0.0.1", "localhost"), system),
+        (address, replace(scram, tls_ca=pems / "other-ca.pem")),
+    ]:
+        caplog.clear()
+        with pytest.raises(TimeoutError):
+            publish(Connection(broker, "system", security), patience_s=3)
+        assert "certificate verify failed" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -167,7 +167,7 @@ def test_an_overflow_is_counted_logged_and_raised(site, caplog):
 
 
 FORKING = """
-import multiprocessing, sys
+import multiprocessing, os, sys
 from stream_ts import Client
 
 broker, install, name = sys.argv[1:]
@@ -184,6 +184,9 @@ def child():
 process = multiprocessing.get_context("fork").Process(target=child)
 process.start()
 process.join()
+if os.fork() == 0:
+    sys.exit()  # Unlike multiprocessing's children, this one takes its objects apart.
+assert os.wait()[1] == 0
 client.decide(name, "parent")
 """
 

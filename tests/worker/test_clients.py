@@ -1,15 +1,18 @@
-"""What the publisher and the follower put right in aiokafka."""
+"""What the worker needs of its Kafka clients."""
 
 import asyncio
 
 import pytest
-from aiokafka import TopicPartition
+from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewTopic
+from faust.types import TP
 
+from stream_ts.errors import StreamTsError
 from stream_ts.kafka.follower import Follower
 from stream_ts.kafka.publisher import Publisher
+from stream_ts.worker.fetcher import Fetcher, OutOfRange
 from tests.support import read_topic
-from tests.worker.looking import write
+from tests.worker.looking import configure, write
 
 pytestmark = pytest.mark.usefixtures("install")
 
@@ -22,17 +25,20 @@ def publish(connection, scenario):
     asyncio.run(main())
 
 
-def test_a_partition_takes_more_than_two_billion_records_from_one_publisher(connection):
+@pytest.mark.parametrize("earlier", [0, 1])
+def test_a_refused_record_fails_its_put_though_the_last_would_fit(install, connection, earlier):
     topic = connection.topics.decisions
+    configure(install, topic, {"max.message.bytes": 1000})
 
     async def scenario(publisher):
-        publisher._producer._txn_manager._sequence_numbers[TopicPartition(topic, 0)] = 2**31 - 3
-        for _ in range(4):
-            publisher.put(topic, 0, [None, None], [b"1", b"2"])
+        publisher.put(topic, 0, [None] * earlier, [b"1"] * earlier)
+        await publisher.flush()
+        publisher.put(topic, 0, [None, None], [bytes(2**20), b"2"])
+        with pytest.raises(StreamTsError, match=f"refused a write.*{topic}"):
             await publisher.flush()
+        assert publisher.queues[topic, 0].delivered == earlier
 
     publish(connection, scenario)
-    assert len(read_topic(connection, topic)) == 8
 
 
 def test_large_records_for_many_partitions_fit_the_brokers_request_size(connection):
@@ -45,16 +51,13 @@ def test_large_records_for_many_partitions_fit_the_brokers_request_size(connecti
     publish(connection, scenario)
 
 
-def test_a_first_write_waits_for_as_long_as_its_topic_cannot_be_looked_up(
-    install, connection, monkeypatch, caplog
-):
-    monkeypatch.setattr("stream_ts.kafka.publisher._REQUEST_TIMEOUT_MS", 2000)
+def test_a_first_write_waits_for_its_topic(install, connection):
     topic = f"{connection.name}.late"
 
     async def scenario(publisher):
         publisher.put(topic, 0, [None], [b"1"])
-        while "waiting for Kafka" not in caplog.text:
-            await asyncio.sleep(0.1)
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(publisher.flush(), 2)
         install.admin.create_topics([NewTopic(topic, 1)])[topic].result()
         await publisher.flush()
 
@@ -72,3 +75,46 @@ def test_a_follower_forgets_a_key_whose_tombstone_comes_in_a_later_fetch(connect
             return [record.key for record in await follower.existing()]
 
     assert asyncio.run(keys()) == [b"kept"]
+
+
+def fetch(connection, scenario):
+    async def main():
+        fetcher = Fetcher(connection, lambda: asyncio.sleep(0))
+        try:
+            return await asyncio.wait_for(scenario(fetcher), 90)
+        finally:
+            fetcher.read({})
+
+    return asyncio.run(main())
+
+
+def test_a_fetcher_gives_nothing_from_before_it_was_told_where_to_read(connection):
+    tp = TP(connection.topics.events, 0)
+    write(connection, tp.topic, [(0, "key", b"%d" % number) for number in range(20_000)])
+
+    async def scenario(fetcher):
+        for start in (0, 15_000, 7):
+            fetcher.read({tp: start})
+            values = []
+            while len(values) < 3:
+                for fetched in await fetcher.next():
+                    values += fetched.records.values
+            assert values == [b"%d" % number for number in range(start, start + len(values))]
+
+    fetch(connection, scenario)
+
+
+@pytest.mark.parametrize("start", [1, 9])
+def test_a_fetcher_never_skips_to_an_offset_that_exists(install, connection, start):
+    tp = TP(connection.topics.events, 0)
+    write(connection, tp.topic, [(0, "key", b"1")] * 5)
+    (deleted,) = install.admin.delete_records([TopicPartition(*tp, 3)]).values()
+    deleted.result()
+
+    async def scenario(fetcher):
+        fetcher.read({tp: start})
+        while not (found := list(await fetcher.next())):
+            pass
+        return found
+
+    assert fetch(connection, scenario) == [OutOfRange(tp)]

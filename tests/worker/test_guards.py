@@ -87,7 +87,8 @@ def test_a_refused_send_ends_the_worker_and_loses_nothing(install, connection):
     worker = start_with_state(install)
     configure(install, decisions, {"max.message.bytes": 100})
     produce(connection, events("request", "x", range(10, 500)))
-    assert f"refused a write to {decisions}" in last_words(install, worker)
+    message = last_words(install, worker)
+    assert "refused a write" in message and decisions in message
 
     configure(install, decisions, {"max.message.bytes": 1_000_000})
     install.start_worker()

@@ -90,8 +90,7 @@ def test_healthz_fails_when_no_round_ends_or_an_input_is_stuck(connection, monke
                     await until(503, "nothing has been saved")
                 await until(200, "ok")
 
-                member.app.inputs = frozenset()
-                await asyncio.sleep(1)  # The fetch under way.
+                member.fetcher.read({})
                 await asyncio.to_thread(produce, connection, [experiment("x")])
                 await until(503, "has records, but none come")
                 stop.set()

@@ -6,22 +6,19 @@ import inspect
 import aiokafka
 import faust
 import pytest
-from aiokafka.consumer.fetcher import Fetcher, FetchResult, PartitionRecords
-from aiokafka.producer.message_accumulator import BatchBuilder, MessageAccumulator
-from aiokafka.producer.transaction_manager import TransactionManager
 from faust.transport.drivers import aiokafka as driver
 
 from stream_ts.kafka.follower import Follower
-from stream_ts.kafka.publisher import Publisher
 from stream_ts.worker import faust_internals as ours
 from stream_ts.worker.table import StateTable
 
 # The methods that each class adds. Every other one must override one of Faust's.
 ADDED = {
     ours._Daemon: set(),
-    ours._Thread: {"fetch", "_batch", "commit_for_show"},
+    ours._Thread: {"fetch", "commit_for_show"},
     ours.BatchConsumer: {"commit_for_show"},
     ours.BatchApp: {"failure"},
+    ours.Inputs: set(),
     ours.PassThrough: set(),
     StateTable: {"take", "write"},
 }
@@ -58,20 +55,10 @@ def test_each_override_still_has_its_original(kind):
 @pytest.mark.parametrize(
     ("kind", "own", "theirs"),
     [
-        (ours._Arrivals, {"_take_all"}, [FetchResult, PartitionRecords]),
-        (
-            ours._Thread,
-            {"_turn", "_starts", "_batch"},
-            [driver.AIOKafkaConsumerThread, aiokafka.AIOKafkaConsumer, Fetcher],
-        ),
+        (ours._Thread, {"_turn", "_starts"}, [driver.AIOKafkaConsumerThread]),
         (ours.BatchConsumer, set(), [driver.Consumer]),
         (ours.BatchApp, {"_assigned_in"}, [faust.App]),
         (Follower, {"_connection", "_partitions", "_ends", "_fetch"}, [aiokafka.AIOKafkaConsumer]),
-        (
-            Publisher,
-            {"_connection", "_failure", "_moved", "_producer", "_flying_bytes", *vars(Publisher)},
-            [aiokafka.AIOKafkaProducer, BatchBuilder, MessageAccumulator, TransactionManager],
-        ),
     ],
 )
 def test_each_private_name_in_use_still_exists(kind, own, theirs):
