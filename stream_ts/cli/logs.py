@@ -11,6 +11,7 @@ import click
 from stream_ts.cli.meter import meter
 from stream_ts.cli.options import note
 from stream_ts.cli.report import printable
+from stream_ts.errors import StreamTsError
 from stream_ts.offline.files import format_of
 from stream_ts.offline.logs.log import Log
 from stream_ts.offline.logs.table_log import TableLog
@@ -35,7 +36,10 @@ def open_log(file: str, columns: Columns, experiment: str | None) -> Iterator[An
             if format_of(path) == "events":
                 log = Log(path, name, progress)
             else:
-                table = stack.enter_context(open_table(path, columns, progress))
+                try:
+                    table = stack.enter_context(open_table(path, columns, progress))
+                except StreamTsError as error:
+                    raise StreamTsError(str(error).replace(str(path), name)) from None
                 log = TableLog(table, name, experiment or _UNNAMED)
                 for line in table.notes:
                     note(printable(line))

@@ -15,6 +15,7 @@ from stream_ts.cli.pages import check_page
 from stream_ts.cli.simulate_view import print_summary, write_html
 from stream_ts.errors import StreamTsError
 from stream_ts.events.config import load_experiments
+from stream_ts.events.mistakes import first_mistake
 from stream_ts.events.settings import Settings
 from stream_ts.events.values import duration_ms, text
 from stream_ts.offline.simulation.counts import read_worlds
@@ -85,10 +86,11 @@ def _settings(configured: Settings | None, test: World, given: dict[str, Any]) -
     if configured:
         fields = {field: getattr(configured, field) for field in Settings.__struct_fields__}
     fields |= {field: value for field, value in given.items() if value is not None}
+    plain = msgspec.to_builtins(fields)
     try:
-        return msgspec.convert(msgspec.to_builtins(fields), Settings)
+        return msgspec.convert(plain, Settings)
     except msgspec.ValidationError as error:
-        raise StreamTsError(f"cannot use these settings: {error}") from None
+        raise StreamTsError(f"cannot use these settings: {first_mistake(plain) or error}") from None
 
 
 def _tests(
