@@ -1,5 +1,10 @@
 """The two kinds of error: one that stops a command, and one that refuses a single event."""
 
+COUNT_IS_FIXED = (
+    "the count cannot change: start a new install with another --name, and carry the counts over "
+    "with `stream-ts export`"
+)
+
 
 class StreamTsError(Exception):
     """Something the user can put right. The message names the cause and the remedy."""

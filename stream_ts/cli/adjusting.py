@@ -3,9 +3,6 @@
 import asyncio
 import time
 from collections.abc import Iterator
-from itertools import chain
-
-import msgspec
 
 from stream_ts.bandit.model import Model
 from stream_ts.cli.options import note
@@ -14,11 +11,11 @@ from stream_ts.cli.report import printable
 from stream_ts.engine.routing import home_of
 from stream_ts.errors import StreamTsError
 from stream_ts.events.codec import decode, encode
-from stream_ts.events.messages import Adjust, Reject
+from stream_ts.events.messages import Adjust
 from stream_ts.events.values import text
 from stream_ts.kafka.catch_up import caught_up
 from stream_ts.kafka.connection import Connection
-from stream_ts.kafka.reading import end_offsets, read_values
+from stream_ts.kafka.reading import end_offsets, rejects_since
 from stream_ts.kafka.sending import sender
 from stream_ts.offline.export.reader import cluster_id, open_reader
 from stream_ts.offline.logs.format import Header
@@ -85,8 +82,7 @@ class Install:
             return
         connection, count = self._connection, self._feed.partition_count
         raws = {encode(event): text(event.experiment) for event in events}
-        rejects = connection.topics.rejects
-        before = end_offsets(connection, rejects)
+        before = end_offsets(connection, connection.topics.rejects)
         with sender(connection, count) as send:
             send((name, raw) for raw, name in raws.items())
         homes = {home_of(name, count) for name in raws.values()}
@@ -95,8 +91,7 @@ class Install:
                 "the change is in Kafka and will take effect when a worker reaches it, but none "
                 f"has in {self._wait_s:g} s: watch `stream-ts status`"
             )
-        values = read_values(connection, rejects, before, end_offsets(connection, rejects))
-        for reject in map(msgspec.json.Decoder(Reject).decode, chain.from_iterable(values)):
+        for reject in rejects_since(connection, before):
             if (reject.original or "").encode() in raws:
                 raise StreamTsError(f"the worker refused some of the change: {reject.message}")
         for name in dict.fromkeys(raws.values()):

@@ -17,14 +17,20 @@ _COUNTS = ("selections", "wins", "losses", "pending")
 _WIDE = 110
 
 
+def results_console() -> Console:
+    """Standard output, on which text stays text, and no line is folded in a file or a pipe."""
+    console = Console(highlight=False, markup=False)
+    if not console.is_terminal:
+        console.width = 1000
+    return console
+
+
 def print_report(report: dict[str, Any], as_json: bool = False) -> None:
     """Write a report to standard output."""
     if as_json:
         click.echo(json.dumps(report, indent=2))
         return
-    console = Console()
-    if not console.is_terminal:
-        console.width = 1000  # So that a line is never folded in a file or a pipe.
+    console = results_console()
     console.print(render_report(report, wide=console.width >= _WIDE))
 
 

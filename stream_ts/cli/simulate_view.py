@@ -4,11 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from rich import box
-from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from stream_ts.cli.report import printable
+from stream_ts.cli.report import printable, results_console
 from stream_ts.offline.simulation.baselines import EQUAL
 
 _Rows = list[list[str]]
@@ -20,9 +19,7 @@ _MEANING = "Regret is the expected reward lost against always showing the best a
 
 
 def print_summary(summary: dict[str, Any]) -> None:
-    console = Console(highlight=False, markup=False)
-    if not console.is_terminal:
-        console.width = 1000  # So that a line is never folded in a file or a pipe.
+    console = results_console()
     for part in _title(summary), _table(_scores(summary)), _table(_split(summary)), _plot(summary):
         console.print(part)
         console.print()

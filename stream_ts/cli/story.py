@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 import msgspec
-from rich.console import Console, Group, RenderableType
+from rich.console import Group, RenderableType
 from rich.text import Text
 
-from stream_ts.cli.report import plain_table, printable
+from stream_ts.cli.report import plain_table, printable, results_console
 from stream_ts.events.messages import Decision
 from stream_ts.offline.replay.verify import spell_choice
 
@@ -27,9 +27,7 @@ def print_stories(stories: list[dict[str, Any]], as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps({"decisions": stories}, indent=2))
         return
-    console = Console()
-    if not console.is_terminal:
-        console.width = 1000
+    console = results_console()
     for story in stories:
         console.print(_rendered(story), Text())
 

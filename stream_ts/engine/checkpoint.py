@@ -26,7 +26,8 @@ from stream_ts.engine import snapshot
 from stream_ts.engine.layout import ROW
 from stream_ts.engine.shard import Shard
 from stream_ts.engine.snapshot import Summary
-from stream_ts.errors import StreamTsError, check_version
+from stream_ts.errors import COUNT_IS_FIXED, StreamTsError
+from stream_ts.events.stored import read_stored
 
 VERSION = 1
 _PAGE_BYTES = 128 * 1024
@@ -56,10 +57,6 @@ class Head(msgspec.Struct):
     def keys(self) -> set[str]:
         paged = (block for blocks in self.pages.values() for block in blocks)
         return set(map(self.key, [*paged, *(chunk.block for chunk in self.chunks)]))
-
-
-class _Versioned(msgspec.Struct):
-    version: int
 
 
 class Checkpoint(NamedTuple):
@@ -138,11 +135,7 @@ def recover(shard: Shard, stored: Mapping[str, bytes]) -> bool:
     """Fill a new shard from the furthest whole checkpoint. False if there has never been one."""
     router = shard.router
     what = f"the state of {router.topic} partition {router.partition}"
-    heads = []
-    for key, value in stored.items():
-        if key.endswith(_HEAD):
-            check_version(what, msgspec.json.decode(value, type=_Versioned).version, VERSION)
-            heads.append(msgspec.json.decode(value, type=Head))
+    heads = [read_stored(what, stored[key], Head, VERSION) for key in stored if key.endswith(_HEAD)]
     if not heads:
         return False
     whole = [head for head in heads if head.keys() <= stored.keys()]
@@ -155,8 +148,7 @@ def recover(shard: Shard, stored: Mapping[str, bytes]) -> bool:
     if head.summary.partitions != router.partitions:
         raise StreamTsError(
             f"topic {router.topic} has {router.partitions} partitions, but its state was built "
-            f"with {head.summary.partitions}, and the count cannot change: start a new install "
-            "with another --name, and carry the counts over with `stream-ts export`"
+            f"with {head.summary.partitions}, and {COUNT_IS_FIXED}"
         )
 
     def block(number: int) -> bytes:

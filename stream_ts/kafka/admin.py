@@ -14,7 +14,7 @@ from kafka.errors import (
     for_code,
 )
 
-from stream_ts.errors import StreamTsError
+from stream_ts.errors import COUNT_IS_FIXED, StreamTsError
 from stream_ts.kafka.clients import admin_client
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.topics import RECORD_BYTES, Topics
@@ -135,8 +135,7 @@ def _agreed(topics: Topics, counts: dict[str, int], asked: int | None) -> int:
         found = ", ".join(f"{topic} has {count}" for topic, count in counts.items())
         raise StreamTsError(
             f"the topics of an install must have the same partition count, but {found}. State is "
-            "kept by partition, so the count cannot change: start a new install with another "
-            "--name, and carry the counts over with `stream-ts export`"
+            f"kept by partition, so {COUNT_IS_FIXED}"
         )
     count = next(iter(counts.values()), asked or DEFAULT_PARTITIONS)
     if asked not in (None, count):

@@ -16,18 +16,13 @@ async def caught_up(
 
     With `homes`, only records that were sent straight to those partitions are waited for.
     """
-
-    def lacking(ends: list[int]) -> int:
-        positions = {number: each.position for number, each in feed.partitions.items()}
-        return sum(max(0, ends[n] - positions.get(n, 0)) for n in homes or range(len(ends)))
-
     async with ModelFeed(connection) as feed:
         deadline = time.monotonic() + wait_s
         # Once workers have passed the first ends, all that they forwarded lies before the second.
         for _ in range(1 if homes else 2):
             ends = await asyncio.to_thread(end_offsets, connection, connection.topics.events)
-            while lacking(ends) and time.monotonic() < deadline:
+            while feed.lacking(ends, homes) and time.monotonic() < deadline:
                 await feed.poll(0.2)
-            if lacking(ends):
+            if feed.lacking(ends, homes):
                 break
-        return feed, lacking(ends)
+        return feed, feed.lacking(ends, homes)

@@ -3,18 +3,17 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Self
 
 from stream_ts.bandit.model import Model, report_of
-from stream_ts.engine import watermark
 from stream_ts.engine.layout import OUTCOMES
 from stream_ts.engine.routing import home_of
 from stream_ts.engine.watermark import Progress
 from stream_ts.kafka.admin import partition_count
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.follower import Follower
-from stream_ts.kafka.published import Partition, decode_published, read_versioned
+from stream_ts.kafka.published import Partition, decode_progress, decode_published
 
 
 class ModelFeed:
@@ -55,6 +54,11 @@ class ModelFeed:
             total.update(partition.ledger)
         return {name: total[name] for name in ("read", *OUTCOMES)}
 
+    def lacking(self, ends: Sequence[int], homes: Collection[int] | None = None) -> int:
+        """How many records before these ends of the events topic, or of `homes`, are uncounted."""
+        counted = {number: each.position for number, each in self.partitions.items()}
+        return sum(max(0, ends[n] - counted.get(n, 0)) for n in homes or range(len(ends)))
+
     def report(self, segment: str | None = None) -> dict[str, Any]:
         return report_of(self.models, self.ledger(), segment)
 
@@ -69,7 +73,7 @@ class ModelFeed:
         models = {}
         for record in records:
             if record.topic == self._connection.topics.progress:
-                progress = read_versioned(record.topic, record.value, Progress, watermark.VERSION)
+                progress = decode_progress(record.topic, record.value)
                 self.progress[progress.topic, progress.partition] = progress, record.timestamp
                 continue
             published = decode_published(record.topic, record.value)

@@ -1,16 +1,15 @@
 """The records of the models and progress topics. Each is JSON with a `version`."""
 
-from typing import TypeVar
-
 import cramjam
 import msgspec
 
 from stream_ts.bandit.model import Model
-from stream_ts.errors import check_version
+from stream_ts.engine import watermark
+from stream_ts.engine.watermark import Progress
+from stream_ts.events.stored import read_stored
 
 VERSION = 1
 _PACKED = ("packed_counts", "packed_evidence", "packed_posteriors")
-_T = TypeVar("_T")
 
 
 class Partition(msgspec.Struct):
@@ -30,15 +29,8 @@ class Published(msgspec.Struct, omit_defaults=True):
     partition: Partition | None = None
 
 
-class _Versioned(msgspec.Struct):
-    version: int
-
-
-def read_versioned(topic: str, raw: bytes, kind: type[_T], version: int) -> _T:
-    check_version(
-        f"a record of {topic}", msgspec.json.decode(raw, type=_Versioned).version, version
-    )
-    return msgspec.json.decode(raw, type=kind)
+def decode_progress(topic: str, raw: bytes) -> Progress:
+    return read_stored(f"a record of {topic}", raw, Progress, watermark.VERSION)
 
 
 def encode_models(models: list[Model], partition: Partition) -> dict[bytes, bytes]:
@@ -52,7 +44,7 @@ def encode_models(models: list[Model], partition: Partition) -> dict[bytes, byte
 
 
 def decode_published(topic: str, raw: bytes) -> Published:
-    published = read_versioned(topic, raw, Published, VERSION)
+    published = read_stored(f"a record of {topic}", raw, Published, VERSION)
     if model := published.model:
         for name in _PACKED:
             setattr(model, name, bytes(cramjam.lz4.decompress_block(getattr(model, name))))

@@ -1,10 +1,12 @@
 """Reads a topic for a command, outside any consumer group."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from operator import lt
 
+import msgspec
 from kafka import KafkaConsumer, TopicPartition
 
+from stream_ts.events.messages import Reject
 from stream_ts.kafka.admin import partition_count
 from stream_ts.kafka.clients import connect
 from stream_ts.kafka.connection import Connection
@@ -31,3 +33,10 @@ def read_values(
         while ends is None or any(map(lt, map(consumer.position, partitions), ends)):
             for records in consumer.poll(timeout_ms=500, max_records=10_000).values():
                 yield [record.value for record in records if record.value]
+
+
+def rejects_since(connection: Connection, starts: Sequence[int]) -> Iterator[Reject]:
+    """Every reject from these offsets up to now."""
+    topic = connection.topics.rejects
+    for values in read_values(connection, topic, starts, end_offsets(connection, topic)):
+        yield from (msgspec.json.decode(value, type=Reject) for value in values)

@@ -78,21 +78,18 @@ class Api:
         _, experiment = checked(Experiment(experiment=name, **asdict(settings)))
         change = Change(self._connection, self._feed.partition_count, [experiment])
         await asyncio.to_thread(change.send)
-        lacking = await self._catch_up(*change.homes)
+        lacking = await self._catch_up(change.homes)
         await asyncio.to_thread(change.confirm, self._feed.models, lacking, _APPLY_WAIT_S)
         return reply(await self._reports.one(self._decider.model(name), None))
 
-    async def _catch_up(self, home: int) -> int:
-        """Wait for the feed to reach a partition's end. Returns how many records it still lacks."""
+    async def _catch_up(self, homes: set[int]) -> int:
+        """Wait for the feed to reach these partitions' ends. Returns how many records it lacks."""
         topic = self._connection.topics.events
-        end = (await asyncio.to_thread(end_offsets, self._connection, topic))[home]
+        ends = await asyncio.to_thread(end_offsets, self._connection, topic)
         deadline = time.monotonic() + _APPLY_WAIT_S
-        while True:
-            published = self._feed.partitions.get(home)
-            lacking = max(0, end - (published.position if published else 0))
-            if not lacking or time.monotonic() > deadline:
-                return lacking
+        while (lacking := self._feed.lacking(ends, homes)) and time.monotonic() < deadline:
             await asyncio.sleep(_APPLY_LOOK_S)
+        return lacking
 
     async def experiment(self, request: web.Request) -> web.Response:
         model = self._decider.model(request.match_info["name"])

@@ -1,19 +1,15 @@
 """A change of experiments' settings, from sending it to knowing that it is live."""
 
-from itertools import chain
-
-import msgspec
-
 from stream_ts.bandit.model import Model
 from stream_ts.engine.routing import home_of
 from stream_ts.errors import Refused, StreamTsError
 from stream_ts.events.codec import encode
-from stream_ts.events.messages import Experiment, Reject
+from stream_ts.events.messages import Experiment
 from stream_ts.events.settings import Settings
 from stream_ts.events.values import text
 from stream_ts.kafka.admin import has_workers
 from stream_ts.kafka.connection import Connection
-from stream_ts.kafka.reading import end_offsets, read_values
+from stream_ts.kafka.reading import end_offsets, rejects_since
 from stream_ts.kafka.sending import sender
 
 
@@ -56,12 +52,9 @@ class Change:
             raise self._not_live(missing)
 
     def _not_live(self, missing: list[str]) -> Refused:
-        connection, topic = self._connection, self._connection.topics.rejects
         sent = {encode(self._by_name[name]).decode(): name for name in missing}
         causes = dict.fromkeys(missing, "someone else changed it just afterwards")
-        ends = end_offsets(connection, topic)
-        values = read_values(connection, topic, self._rejects_before, ends)
-        for reject in map(msgspec.json.Decoder(Reject).decode, chain.from_iterable(values)):
+        for reject in rejects_since(self._connection, self._rejects_before):
             if reject.original in sent:
                 causes[sent[reject.original]] = reject.message
         listed = "".join(f"\n  {name!r}: {cause}" for name, cause in causes.items())

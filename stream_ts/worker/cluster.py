@@ -9,11 +9,10 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 from faust.types import TP
 
-from stream_ts.engine import watermark
 from stream_ts.engine.watermark import Progress
 from stream_ts.errors import StreamTsError
 from stream_ts.kafka.follower import Follower
-from stream_ts.kafka.published import read_versioned
+from stream_ts.kafka.published import decode_progress
 
 log = logging.getLogger(__name__)
 
@@ -57,5 +56,5 @@ class Cluster:
 
     def _hear(self, records: Sequence[Any]) -> None:
         for record in records:
-            progress = read_versioned(record.topic, record.value, Progress, watermark.VERSION)
+            progress = decode_progress(record.topic, record.value)
             self.progress[TP(progress.topic, progress.partition)] = progress

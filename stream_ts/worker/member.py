@@ -12,7 +12,7 @@ from stream_ts.engine.batch import Outputs
 from stream_ts.engine.checkpoint import recover
 from stream_ts.engine.routing import Records, Router
 from stream_ts.engine.shard import Shard
-from stream_ts.errors import StreamTsError
+from stream_ts.errors import COUNT_IS_FIXED, StreamTsError
 from stream_ts.events.codec import encode
 from stream_ts.events.sources import Source
 from stream_ts.kafka.admin import partition_count
@@ -100,8 +100,7 @@ class Member:
         if count and count != self.plan.partitions:
             raise StreamTsError(
                 f"topic {self.topics.events} has {count} partitions, but its state was built with "
-                f"{self.plan.partitions}, and the count cannot change: start a new install with "
-                "another --name, and carry the counts over with `stream-ts export`"
+                f"{self.plan.partitions}, and {COUNT_IS_FIXED}"
             )
 
     async def take_over(self) -> None:

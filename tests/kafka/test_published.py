@@ -4,10 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from stream_ts.engine import watermark
 from stream_ts.engine.routing import open_parcel
 from stream_ts.errors import StreamTsError
-from stream_ts.kafka.published import decode_published, read_versioned
+from stream_ts.kafka.published import decode_progress, decode_published
 
 MODEL, PARTITION, PROGRESS, PARCEL = (
     (Path(__file__).parent / "records-1.jsonl").read_bytes().splitlines()
@@ -21,7 +20,7 @@ def test_version_1_models_open_whole():
 
 
 def test_version_1_progress_and_parcels_open_whole():
-    progress = read_versioned("progress", PROGRESS, watermark.Progress, watermark.VERSION)
+    progress = decode_progress("progress", PROGRESS)
     assert (progress.position, progress.until, progress.ends) == (8, 5000, [1, 2])
     batch = open_parcel(PARCEL, 9000, {})
     assert (batch.events[0].id, batch.times, batch.origin(0)["offset"]) == ("r", [6000], 7)
