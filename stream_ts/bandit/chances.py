@@ -102,10 +102,12 @@ def chances_of_ranks(table: Array, arms: Array, ranking: Array) -> Array:
     ranked, unranked, count = np.empty(length, np.int64), np.empty(len(arms), np.int64), 0
     for row in range(len(arms)):
         arm = np.uint64(arms[row])
-        for point in range(len(places)):
-            start = table[arm, stretches[point]]
-            mass = table[arm, stretches[point] + np.uint64(1)] - start
-            below[row, point] = start + places[point] * mass
+        for pair in range(np.uint64(len(places) // 2)):  # Each piece has two points.
+            low, high = np.uint64(2) * pair, np.uint64(2) * pair + np.uint64(1)
+            start = table[arm, stretches[low]]
+            mass = table[arm, stretches[low] + np.uint64(1)] - start
+            below[row, low] = start + places[low] * mass
+            below[row, high] = start + places[high] * mass
         if ranks[arm] < length:
             ranked[ranks[arm]] = row
         else:
