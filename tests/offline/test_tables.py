@@ -154,7 +154,7 @@ def dsjson(**fields):
         ('arm,click\n"a,1\nb,0\n', "line 2 has a stray or unclosed quote"),
         ("arm,click,ts\na,1,2025-01-01\nb,1,soon\n", "time on line 3: found 'soon'"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-12], "unfinished gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "unfinished gzip"),
         (b"PAR1 and no more", "log"),
         (b"PK\x03\x04", "save the table as CSV"),
         (dsjson() + dsjson(_outcomes=[]), "line 2.*multi-slot"),
