@@ -1,1 +1,1 @@
-"""Speed, learning and fault benchmarks. Run them with `python -m benchmarks`."""
+"""Speed and learning: `python -m benchmarks`. Faults: `python -m benchmarks.faults`."""

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import click
 import numpy as np
 
+from benchmarks.tables import grid
 from stream_ts import Engine
 from stream_ts.bandit.compiled import Array
 from stream_ts.cli.meter import meter
@@ -85,8 +86,7 @@ def measure(
 def main(runs: int, rows: int) -> None:
     """Print the coverage of each estimator under each logging policy."""
     click.echo(f"{runs} logs of {rows} rows each. * is outside {LEAST:.0%} to {MOST:.0%}.\n")
-    click.echo("| Rates | Logged by | Policy | IPS | SNIPS | DR | Marked unreliable |")
-    click.echo("| --- " * 7 + "|")
+    lines = []
     for number, (problem, rates) in enumerate(PROBLEMS.items()):
         for logger, floor in FLOORS.items():
             with meter(f"{problem}, {logger}"):
@@ -95,7 +95,9 @@ def main(runs: int, rows: int) -> None:
                 shares = (
                     f"{share:.1%}{'' if LEAST <= share <= MOST else ' *'}" for share in covered
                 )
-                click.echo(f"| {' | '.join([problem, logger, policy, *shares])} | {marked:.0%} |")
+                lines.append([problem, logger, policy, *shares, f"{marked:.0%}"])
+    columns = ["Rates", "Logged by", "Policy", "IPS", "SNIPS", "DR", "Marked unreliable"]
+    click.echo(grid(columns, lines))
 
 
 if __name__ == "__main__":

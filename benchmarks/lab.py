@@ -144,17 +144,20 @@ class Lab:
             for each in member["member_assignment"]["assigned_partitions"]
         )
 
-    def consumer(self, topic: str, offset: int, settings: dict[str, Any]) -> Consumer:
+    def consumer(self, topic: str, settings: dict[str, Any]) -> Consumer:
+        """Reads every partition from its start."""
         consumer = Consumer(
             self.rdkafka | {"group.id": "reader", "enable.auto.commit": False} | settings
         )
-        consumer.assign([TopicPartition(topic, each, offset) for each in range(PARTITIONS)])
+        consumer.assign(
+            [TopicPartition(topic, each, OFFSET_BEGINNING) for each in range(PARTITIONS)]
+        )
         return consumer
 
     def read(self, topic: str) -> Iterator[list[Any]]:
         """The value of every committed record, some at a time."""
         eager = {"enable.partition.eof": True, "fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 5}
-        with closing(self.consumer(topic, OFFSET_BEGINNING, eager)) as consumer:
+        with closing(self.consumer(topic, eager)) as consumer:
             unread = set(range(PARTITIONS))
             while unread:
                 records = consumer.consume(_CHUNK_EVENTS, 0.05)

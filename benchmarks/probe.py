@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import msgspec
 import numpy as np
-from confluent_kafka import OFFSET_BEGINNING, Producer
+from confluent_kafka import Producer
 from numpy.typing import NDArray
 
 from benchmarks.lab import PATIENCE_S, Lab, require
@@ -23,7 +23,7 @@ class Probe:
     def __init__(self, lab: Lab, output: str, linger_ms: int = 0) -> None:
         prompt = {"socket.nagle.disable": True}
         self._lab, self._topic = lab, lab.topics.events
-        self._consumer = lab.consumer(output, OFFSET_BEGINNING, prompt)
+        self._consumer = lab.consumer(output, prompt)
         # The partitioner and the requests in flight are those of Java's producer.
         like_java = {"partitioner": "murmur2", "max.in.flight": 5}
         self._producer = Producer(lab.rdkafka | prompt | like_java | {"linger.ms": linger_ms})

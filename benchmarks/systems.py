@@ -99,6 +99,7 @@ SYSTEMS = {
 
 
 def environment() -> dict[str, str]:
+    """This process's variables, without the user's own settings."""
     return {key: value for key, value in os.environ.items() if not key.startswith("STREAM_TS_")}
 
 

@@ -41,10 +41,13 @@ def at_most(value: float, target: float, unit: str = "") -> str:
     return _verdict(value, f"at most {number(target, unit)}", value <= target)
 
 
-def table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]], note: str) -> str:
+def grid(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [columns, ["---"] * len(columns), *rows]
-    body = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-    return f"## {title}\n\n{body}\n\n{note}\n"
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]], note: str) -> str:
+    return f"## {title}\n\n{grid(columns, rows)}\n\n{note}\n"
 
 
 def figures_table(title: str, measures: Iterable[Sequence[list[Figure]]], note: str) -> str:

@@ -78,4 +78,5 @@ def main(brokers: int, faults: int, events: int, seed: int) -> None:
     shutil.rmtree(folder)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -1,7 +1,6 @@
 """Real worker processes, started and watched from outside as an operator would."""
 
 import json
-import os
 import subprocess
 import time
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from typing import Any, Self
 from confluent_kafka.admin import AdminClient
 from kafka import KafkaAdminClient
 
+from benchmarks.systems import environment
 from stream_ts.engine.warmup import warm_up
 from stream_ts.errors import StreamTsError
 from stream_ts.kafka.admin import ensure_topics
@@ -35,7 +35,7 @@ class Install:
         warm_up()  # Or else each worker might compile, and miss its deadline.
         ensure_topics(connection, partitions)
         self._folder = folder
-        self._env = {key: text for key, text in os.environ.items() if "STREAM_TS_" not in key}
+        self._env = environment()
 
     def __enter__(self) -> Self:
         return self

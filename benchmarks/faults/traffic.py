@@ -12,6 +12,7 @@ from stream_ts.kafka.connection import Connection
 _ARMS = ["red", "green", "blue"]
 _EXPERIMENTS = 6
 _HELD_BACK = 20_000
+_FLUSH_S = 180
 
 
 class Traffic:
@@ -56,9 +57,9 @@ class Traffic:
         while self.sent < target:
             self._visit()
 
-    def flush(self, timeout_s: float = 180) -> None:
+    def flush(self) -> None:
         """Wait until Kafka has all that is queued."""
-        deadline = time.monotonic() + timeout_s
+        deadline = time.monotonic() + _FLUSH_S
         while self._producer.flush(0.1):
             if time.monotonic() > deadline:
                 raise TimeoutError("Kafka did not take the traffic")

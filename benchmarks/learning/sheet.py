@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.tables import grid
 from stream_ts.bandit.compiled import Array
 from stream_ts.events.settings import Settings
 from stream_ts.offline.simulation.engine_policy import NAME, EnginePolicy
@@ -62,8 +63,7 @@ class Sheet:
             )
 
     def markdown(self) -> str:
-        rows = [["Case", "Figure", "Measured", "Target", "Verdict"], ["---"] * 5, *self.rows]
-        return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+        return grid(["Case", "Figure", "Measured", "Target", "Verdict"], self.rows)
 
 
 def regrets(outcomes: list[Outcome]) -> Array:

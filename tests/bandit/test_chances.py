@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from tests.bandit.helpers import column, engine_with
+from tests.bandit.helpers import column, engine_with, event
 
 _MIDDLES = (np.arange(4000) + 0.5) / 4000
 
@@ -79,8 +79,7 @@ def test_among_many_arms_that_do_not_overlap_the_better_wins(arms):
     assert column(engine, "p_best")[-1] == pytest.approx(1)
     pairs = [(arm, arm + arms // 200) for arm in range(0, arms - arms // 200, 37)]
     decisions = engine.process(
-        {"type": "request", "experiment": "e", "id": low, "eligible": [low, high]}
-        for low, high in pairs
+        event("request", id=low, eligible=[low, high]) for low, high in pairs
     )
     assert [(int(one["arm"]), one["propensity"]) for one in decisions] == [
         (high, 1) for _, high in pairs

@@ -7,6 +7,7 @@ from stream_ts import Engine
 from stream_ts.engine.routing import Records
 
 ARMS = ["a", "b", "c", "d"]
+COUNTS = ("selections", "wins", "losses", "pending")
 SETTINGS = [
     {},
     {"trial": "impression", "window": 3},
@@ -27,9 +28,8 @@ def engine_with(arms=("a", "b"), **settings):
 
 
 def counts(engine, arm="a", experiment="x", segment=None):
-    """Selections, wins, losses and pending."""
     figures = engine.report(segment)["experiments"][experiment]["arms"][arm]
-    return tuple(figures[name] for name in ("selections", "wins", "losses", "pending"))
+    return tuple(figures[name] for name in COUNTS)
 
 
 def reasons(outputs):

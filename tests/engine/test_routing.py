@@ -9,10 +9,9 @@ from stream_ts import Engine
 from stream_ts.engine.routing import Records, Router, home_of, open_parcel
 from stream_ts.engine.shard import Shard
 from stream_ts.engine.watermark import Progress, Watermark
-from tests.engine.logs import event, records_of
+from tests.engine.logs import COUNTS, event, records_of
 
 PARTITIONS = 3
-COUNTS = ("selections", "wins", "losses", "pending")
 
 
 def tallies(report):

@@ -51,7 +51,7 @@ def test_a_worker_stops_when_asked_though_its_broker_hangs(install, broker):
     assert "Kafka is away" in worker.output() and "Traceback" not in worker.output()
 
 
-def test_workers_outlast_a_broker_that_is_away_for_longer_than_every_timeout(install, broker):
+def test_workers_outlast_a_broker_that_is_away_for_longer_than_their_session(install, broker):
     driver = Driver(install, seed=2, events=30_000, window_s=3)
     driver.begin(workers=2)
     driver.restart_broker(broker, away_s=15)

@@ -55,8 +55,8 @@ def test_unkeyed_input_counts_and_windows_close_on_an_idle_topic(install, connec
     for name in names:
         traffic += events("click", name, range(10)) + events("request", name, range(50))
     produce(connection, traffic, key=lambda _: None, **{"sticky.partitioning.linger.ms": 0})
-    forwarded = [r for r in read_topic(connection, connection.topics.events) if not r.key()]
-    assert len({record.partition() for record in forwarded}) == 4
+    unkeyed = [r for r in read_topic(connection, connection.topics.events) if not r.key()]
+    assert len({record.partition() for record in unkeyed}) == 4
 
     counts = assert_exact(install, closing_s=3).counts
     assert {(total(counts, n, "wins"), total(counts, n, "losses")) for n in names} == {(10, 40)}

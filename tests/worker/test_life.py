@@ -15,7 +15,7 @@ from stream_ts.worker.member import Member, Plan
 from tests.support import free_port, produce, wait_for
 from tests.worker.looking import assert_exact, events, experiment, get, total
 
-# A worker whose engine fails after it has applied a batch, and before its decisions are queued.
+# A worker whose engine fails after it has applied a batch, and before its decisions are sent.
 FAILING = """
 from stream_ts.cli import main
 from stream_ts.engine.shard import Shard

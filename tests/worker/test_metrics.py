@@ -16,6 +16,7 @@ from stream_ts.kafka.topics import Topics
 from stream_ts.worker.metrics import Metrics
 from stream_ts.worker.owned import Owned
 from tests.deploy.programs import ODD_NAME, promtool
+from tests.engine.logs import event
 
 
 class Worker:
@@ -49,10 +50,6 @@ class Worker:
             for sample in family.samples
             if sample.name == f"stream_ts_{name}"
         }
-
-
-def event(kind, experiment="home", **fields):
-    return {"type": kind, "experiment": experiment, **fields}
 
 
 @pytest.fixture
