@@ -82,15 +82,16 @@ def table_counts(install):
     return counts
 
 
-def assert_exact(install, closing_s=0):
+def assert_exact(install, closing_s=0, hard_faults=()):
     """/metrics, `status` and the table agree with the recount, which is returned."""
     closed_s = time.time() + closing_s
     install.catch_up()
     install.catch_up()
-    truth = recount(install.connection.broker, install.connection.name, closed_s)
+    truth = recount(install.connection.broker, install.connection.name, closed_s, hard_faults)
     install.wait("/metrics to agree", lambda: scraped(install) == counters(truth.counts))
     install.wait("the table to agree", lambda: table_counts(install) == truth.counts)
-    assert judge(truth, install.status()).differences == []
+    differences = judge(truth, install.status()).differences
+    assert not differences, differences
     return truth
 
 

@@ -39,13 +39,15 @@ def test_the_process_ends_when_its_agent_dies_and_saves_no_half_batch(
         worker = install.start_worker()
     produce(connection, [experiment("x"), *events("request", "x", range(10))])
     install.catch_up()
+    began = time.time()
     produce(connection, events("request", "x", [10, "poison", 11]))
     assert worker.process.wait(90) == 1
     assert "MemoryError: part way through" in worker.output()
 
     install.kill_worker(worker)
     install.start_worker()
-    assert total(assert_exact(install).counts, "x", "selections") == 13
+    truth = assert_exact(install, hard_faults=[(began, began + 3600)])
+    assert total(truth.counts, "x", "selections") == 13
 
 
 def test_a_stop_during_start_up_is_clean(install, connection):
