@@ -94,7 +94,7 @@ SYSTEMS = {
     ),
     "streams": System("Kafka Streams", 12, partial(_streams, "at_least_once")),
     "streams-eos": System("Kafka Streams, exactly once", 12, partial(_streams, "exactly_once_v2")),
-    COPY: System("Limit: aiokafka copying", 3, lambda: [sys.executable, PEERS / "copy_job.py"]),
+    COPY: System("aiokafka copying, no work", 3, lambda: [sys.executable, PEERS / "copy_job.py"]),
 }
 
 

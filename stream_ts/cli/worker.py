@@ -13,7 +13,7 @@ from stream_ts.engine.warmup import warm_up
 from stream_ts.errors import StreamTsError
 from stream_ts.events.config import load_sources
 from stream_ts.kafka.admin import ensure_topics, partition_count
-from stream_ts.kafka.connection import Connection
+from stream_ts.kafka.connection import LIBRDKAFKA_LOG, Connection
 from stream_ts.worker.member import Plan
 from stream_ts.worker.service import run_worker
 
@@ -29,7 +29,7 @@ from stream_ts.worker.service import run_worker
 @click.option(
     "--accept-lost-input", is_flag=True, help="Go on past records that were deleted unread."
 )
-@click.option("--verbose", is_flag=True, help="Log what Faust and aiokafka do.")
+@click.option("--verbose", is_flag=True, help="Log what Faust and the Kafka clients do.")
 @kafka_options
 def command(
     connection: Connection,
@@ -47,6 +47,8 @@ def command(
     logging.getLogger("stream_ts").setLevel(logging.INFO)
     for module in ("faust_internals", "table"):  # Faust logs under the names of its subclasses.
         logging.getLogger(f"stream_ts.worker.{module}").setLevel(level)
+    if verbose:
+        LIBRDKAFKA_LOG.setLevel(level)
     with until_stopped() as stop:
         plan = _plan(connection, partitions, config, accept_lost_input)
         warm_up()

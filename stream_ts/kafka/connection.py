@@ -15,6 +15,17 @@ _BOOTSTRAP_MS = 4000
 _NAME = re.compile(r"[A-Za-z0-9._-]{1,200}")
 _ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(\d{1,5}))?")
 
+log = logging.getLogger(__name__)
+# Silent unless its level is lowered, as it logs every attempt to reach an absent broker.
+LIBRDKAFKA_LOG = logging.getLogger("stream_ts.librdkafka")
+LIBRDKAFKA_LOG.setLevel(logging.CRITICAL + 1)
+
+
+def _warn_if_refused(error: Any) -> None:
+    """librdkafka retries a failed handshake or login for ever, as if the broker were away."""
+    if error.name() in ("_SSL", "_AUTHENTICATION"):
+        log.warning("cannot connect to Kafka: %s", error.str())
+
 
 @dataclass(frozen=True)
 class Connection:
@@ -60,12 +71,13 @@ class Connection:
         return {
             "bootstrap.servers": ",".join(self.servers),
             "client.id": self.name,
-            "logger": logging.getLogger("librdkafka"),
-            "log_level": 3,  # Errors.
+            "logger": LIBRDKAFKA_LOG,
+            "error_cb": _warn_if_refused,
             "allow.auto.create.topics": False,
             "enable.metrics.push": False,
             "socket.nagle.disable": True,
             "socket.timeout.ms": 20_000,
+            "reconnect.backoff.ms": 20,
             "reconnect.backoff.max.ms": 1000,
             **self.security.librdkafka_options(),
         }

@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import repeat
@@ -62,7 +63,14 @@ class Publisher:
 
     async def __aenter__(self) -> Self:
         self._producer = Producer(self._connection.librdkafka_options() | _SETTINGS)
+        await asyncio.to_thread(self._introduce)
         return self
+
+    def _introduce(self) -> None:
+        """It asks for its producer id at the second metadata reply, or else after half a second."""
+        with suppress(KafkaException):
+            for _ in range(2):
+                self._producer.list_topics(self._connection.topics.events, timeout=0.5)
 
     async def __aexit__(self, *_: object) -> None:
         """Drops what is not delivered: call `flush` first."""

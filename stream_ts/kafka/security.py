@@ -134,12 +134,18 @@ class Security:
             "sasl.password": self.sasl_password,
         }
         if self.encrypted:
-            system = ssl.get_default_verify_paths()  # It brings an OpenSSL with paths of its own.
-            options |= {
+            options |= self._authorities() | {
                 "ssl.endpoint.identification.algorithm": "https",
-                "ssl.ca.location": str(self.tls_ca or system.cafile or system.capath or ""),
                 "ssl.certificate.location": str(self.tls_cert or ""),
                 "ssl.key.location": str(self.tls_key or self.tls_cert or ""),
                 "ssl.key.password": self.tls_key_password,
             }
         return {name: value for name, value in options.items() if value}
+
+    def _authorities(self) -> dict[str, str | None]:
+        """Those that `ssl_context` trusts. librdkafka's own OpenSSL would look in other places."""
+        if self.tls_ca:
+            return {"ssl.ca.location": str(self.tls_ca)}
+        system = ssl.get_default_verify_paths()
+        bundle = system.cafile and Path(system.cafile).read_text("ascii", "ignore")
+        return {"ssl.ca.pem": bundle, "ssl.ca.location": system.capath}

@@ -152,6 +152,6 @@ def _after_fork() -> None:
 
 os.register_at_fork(after_in_child=_after_fork)
 
-# These log many errors a second while a broker is away. The caller's own use of them still logs.
-for _logger in ("aiokafka", "aiokafka.consumer.fetcher", "librdkafka"):
+# aiokafka logs many errors a second while a broker is away. The caller's own use of it still logs.
+for _logger in ("aiokafka", "aiokafka.consumer.fetcher"):
     logging.getLogger(_logger).addFilter(lambda record: record.threadName != _THREAD)

@@ -24,6 +24,7 @@ _SETTINGS = {
     "auto.offset.reset": "error",
     "isolation.level": "read_committed",
     "check.crcs": True,
+    "receive.message.max.bytes": 2**31 - 1,  # It also bounds what a zstd batch may expand to.
     "fetch.wait.max.ms": 200,
     "fetch.error.backoff.ms": 100,
     "fetch.queue.backoff.ms": 5,

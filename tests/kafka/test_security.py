@@ -1,5 +1,7 @@
 import asyncio
 import logging
+import shutil
+import subprocess
 from dataclasses import replace
 
 import pytest
@@ -130,21 +132,29 @@ def test_a_certificate_for_another_host_is_refused(secured, scram, monkeypatch):
     assert "Hostname mismatch" in refusal(address, scram, monkeypatch)
 
 
-def test_the_publisher_trusts_the_systems_authorities_and_checks_the_host(
-    secured, scram, pems, monkeypatch, caplog
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "SSL_CERT_DIR"])
+def test_the_publisher_trusts_the_systems_authorities(
+    secured, scram, pems, monkeypatch, tmp_path, variable
 ):
-    address, system = secured.listener_address("LOGIN"), replace(scram, tls=True, tls_ca=None)
-    monkeypatch.setenv("SSL_CERT_FILE", str(pems / "ca.pem"))
-    ensure_topics(Connection(address, "system", system), 1)
-    assert publish(Connection(address, "system", system)) == 1
+    authority = shutil.copy(pems / "ca.pem", tmp_path)
+    subprocess.run(["openssl", "rehash", tmp_path], check=True)
+    monkeypatch.setenv(variable, str(tmp_path if variable == "SSL_CERT_DIR" else authority))
+    system = replace(scram, tls=True, tls_ca=None)
+    connection = Connection(secured.listener_address("LOGIN"), variable, system)
+    ensure_topics(connection, 1)
+    assert publish(connection) == 1
+
+
+def test_the_publisher_says_why_it_will_not_write_to_a_broker(secured, scram, pems, caplog):
+    address = secured.listener_address("LOGIN")
     for broker, security in [
-        (address.replace("127.0.0.1", "localhost"), system),
+        (address.replace("127.0.0.1", "localhost"), scram),
         (address, replace(scram, tls_ca=pems / "other-ca.pem")),
     ]:
         caplog.clear()
         with pytest.raises(TimeoutError):
-            publish(Connection(broker, "system", security), patience_s=3)
-        assert "certificate verify failed" in caplog.text
+            publish(Connection(broker, "refused", security), patience_s=3)
+        assert "cannot connect to Kafka" in caplog.text and "verify failed" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Reads and writes topics with librdkafka, which shares no code with the product."""
+"""Reads and writes topics as a user's program would, with none of the product's code."""
 
 import json
 import time

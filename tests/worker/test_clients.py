@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from confluent_kafka import TopicPartition
+from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 from faust.types import TP
 
@@ -88,6 +88,16 @@ def fetch(connection, scenario):
     return asyncio.run(main())
 
 
+def first_burst(connection, tp, start):
+    async def scenario(fetcher):
+        fetcher.read({tp: start})
+        while not (found := list(await fetcher.next())):
+            pass
+        return found
+
+    return fetch(connection, scenario)
+
+
 def test_a_fetcher_gives_nothing_from_before_it_was_told_where_to_read(connection):
     tp = TP(connection.topics.events, 0)
     write(connection, tp.topic, [(0, "key", b"%d" % number) for number in range(20_000)])
@@ -111,10 +121,16 @@ def test_a_fetcher_never_skips_to_an_offset_that_exists(install, connection, sta
     (deleted,) = install.admin.delete_records([TopicPartition(*tp, 3)]).values()
     deleted.result()
 
-    async def scenario(fetcher):
-        fetcher.read({tp: start})
-        while not (found := list(await fetcher.next())):
-            pass
-        return found
+    found = first_burst(connection, tp, start)
+    assert found == [OutOfRange(tp)]
 
-    assert fetch(connection, scenario) == [OutOfRange(tp)]
+
+def test_a_fetcher_reads_a_small_batch_that_expands_past_100_mb(connection):
+    tp, size = TP(connection.topics.events, 0), 110 * 10**6
+    roomy = {"compression.type": "zstd", "message.max.bytes": 2 * size}
+    producer = Producer({"bootstrap.servers": connection.broker} | roomy)
+    producer.produce(tp.topic, bytes(size), partition=0)
+    assert producer.flush(90) == 0
+
+    found = first_burst(connection, tp, 0)
+    assert len(found[0].records.values[0]) == size
