@@ -4,7 +4,10 @@ The steps are numbered as in docs/guarantees.md, which says what a crash at each
 """
 
 import asyncio
+import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import msgspec
 from faust.types import TP
@@ -23,6 +26,9 @@ _LOOK_S = 0.2
 _DUTY = 0.1
 # A rest this long follows a copy of much of the state, as after taking a partition over.
 _LARGE_REST_S = 2.0
+_AWAY_S = 10
+
+log = logging.getLogger(__name__)
 
 
 class Saver:
@@ -48,8 +54,9 @@ class Saver:
                 if member.serving:
                     member.check_partition_count()
                     self._close_windows()
-                    await self.save()
-                    await self._look_around()
+                    with _reporting_a_wait():
+                        await self.save()
+                        await self._look_around()
                     if self._rest_s > _LARGE_REST_S:
                         release_freed()
             if member.serving:
@@ -139,3 +146,15 @@ class Saver:
                 owned.watermark.hear(progress, shard.position)
             rejects = shard.engine.advance(owned.watermark.at(shard.position, inputs))
             member.publish(owned.number, rejects)
+
+
+@contextmanager
+def _reporting_a_wait() -> Iterator[None]:
+    loop, began = asyncio.get_running_loop(), time.monotonic()
+    warning = loop.call_later(_AWAY_S, log.warning, "Kafka is away or slow: waiting to save")
+    try:
+        yield
+    finally:
+        warning.cancel()
+    if (waited_s := time.monotonic() - began) > _AWAY_S:
+        log.info("saved, after %.0f s", waited_s)

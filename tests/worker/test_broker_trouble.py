@@ -56,3 +56,5 @@ def test_workers_outlast_a_broker_that_is_away_for_longer_than_their_session(ins
     driver.begin(workers=2)
     driver.restart_broker(broker, away_s=15)
     assert driver.verify()[0].differences == []
+    logs = "".join(worker.output() for worker in install.workers)
+    assert "waiting to save" in logs and "saved, after" in logs
