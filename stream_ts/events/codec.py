@@ -1,6 +1,6 @@
 """Bytes to events and back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -24,13 +24,8 @@ def _plain(value: Any) -> Any:
     return value.tolist()
 
 
-def decoder_of(kinds: Any) -> Callable[[bytes], Any]:
-    """Not strict, so that a number or truth value may be in quotes. Text stays text."""
-    return msgspec.json.Decoder(kinds, strict=False).decode
-
-
 encode = msgspec.json.Encoder(enc_hook=_plain).encode
-_decode = decoder_of(Event)
+_decode = msgspec.json.Decoder(Event).decode
 
 
 def too_large(raw: bytes) -> Refused:

@@ -80,8 +80,8 @@ def load_sources(path: str | Path) -> dict[str, list[Source]]:
 
 def _experiment(where: str, name: str, table: dict[str, Any]) -> Experiment:
     try:
-        msgspec.convert(table, Settings, strict=False)  # An event has fields that a table may not.
-        experiment = msgspec.convert({**table, "experiment": name}, Experiment, strict=False)
+        msgspec.convert(table, Settings)  # An event has fields that a table may not.
+        experiment = msgspec.convert({**table, "experiment": name}, Experiment)
     except msgspec.ValidationError as error:
         raise StreamTsError(f"{where}: {first_mistake(table) or error}") from None
     if (size := len(encode(experiment))) > limits.EVENT_BYTES:

@@ -79,7 +79,7 @@ def _arm_mistakes(arms: Any) -> Iterator[tuple[str, str]]:
 
 def _fits(value: Any, kind: Any) -> bool:
     try:
-        msgspec.convert(value, kind, strict=False)
+        msgspec.convert(value, kind)
     except msgspec.ValidationError:
         return False
     return True

@@ -83,7 +83,7 @@ async def read_body(request: web.Request, kind: Any) -> Any:
     try:
         if kind is Settings and (mistake := first_mistake(msgspec.json.decode(raw))):
             raise mistake
-        return msgspec.json.decode(raw, type=kind, strict=False)
+        return msgspec.json.decode(raw, type=kind)
     except msgspec.ValidationError as error:
         raise Refused("bad_event", str(error)) from None
     except UNREADABLE as error:

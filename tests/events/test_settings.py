@@ -45,11 +45,8 @@ def test_every_setting_can_say_what_it_expects():
             assert " must be " in read(**place({field.name: [[]]})).message
 
 
-def test_numbers_and_truth_values_may_be_in_quotes_and_text_stays_text():
-    assert read("request", count="2") == read("request", count=2)
-    decision = read("decision", arm="1e3", propensity="0.25", holdout="true")
-    assert (decision.id, decision.arm, decision.propensity) == ("07", "1e3", 0.25)
-    assert decision.holdout is True
-    assert read(floor="0.1").floor == 0.1
-    for propensity in ("nan", "0", "1.5", "high"):
-        assert read("decision", arm="a", propensity=propensity).reason == "bad_event"
+def test_what_a_release_has_refused_stays_refused_so_that_stored_logs_count_the_same():
+    assert read("request", count="2").reason == "bad_event"
+    assert read("decision", arm="a", propensity="0.25").reason == "bad_event"
+    assert read("decision", arm="a", holdout="true").reason == "bad_event"
+    assert read(floor="0.1").message.endswith('not "0.1"')

@@ -51,11 +51,6 @@ def test_a_decision_that_follows_its_request_is_what_happened(path, monkeypatch)
     assert report["ledger"]["applied"] == report["ledger"]["read"] == 82
 
 
-def test_quoted_numbers_count_in_a_log_as_they_do_on_kafka(path):
-    log = [EXPERIMENT, event("request", 1, 1, count="2")]
-    assert counts(replayed(write(path, log))) == {"x": {"a": [1, 0, 0, 1], "b": [1, 0, 0, 1]}}
-
-
 def test_a_decision_a_window_after_a_request_is_another_one(path):
     log = [EXPERIMENT, event("request", 1, 1, eligible=["a"]), event("decision", 99, 1, arm="b")]
     assert counts(replayed(write(path, log))) == {"x": {"a": [1, 0, 1, 0], "b": [1, 0, 0, 1]}}

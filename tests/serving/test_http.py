@@ -28,9 +28,9 @@ def test_kafka_has_each_event_when_it_is_answered(site):
     assert site.wait_for_totals(name, wins=1)[decision["arm"]]["wins"] == 1
 
 
-def test_a_click_is_a_reward_and_a_count_may_be_in_quotes(site):
+def test_a_click_is_a_reward(site):
     name = site.create()
-    decision = site.post(name, "decide", count="2")
+    decision = site.post(name, "decide", count=2)
     arm = decision["slate"][1]["arm"]
     assert site.post(name, "click", id=decision["id"], arm=arm) == {"logged": True}
     assert site.wait_for_totals(name, wins=1)[arm]["wins"] == 1

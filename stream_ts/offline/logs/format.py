@@ -95,7 +95,7 @@ class Claim(msgspec.Struct):
 
 
 _Line = Experiment | Request | LoggedDecision | Impression | Reward | Click | LoggedTick | Adjust
-_decode = codec.decoder_of(_Line | Unreadable)
+_decode = msgspec.json.Decoder(_Line | Unreadable).decode
 
 
 def decode_lines(raws: Sequence[bytes], longest: int) -> list[Any]:
