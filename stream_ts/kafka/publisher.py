@@ -22,7 +22,6 @@ _SETTINGS = {
     "message.timeout.ms": 0,  # Never.
     "topic.metadata.propagation.max.ms": 1_800_000,  # An hour overflows.
     "request.timeout.ms": 15_000,
-    "linger.ms": 0,
     "batch.size": 512 * 1024,
     "message.max.bytes": RECORD_BYTES,
     # Callers bound the queue, by `room` or `backlog_bytes`.
@@ -52,17 +51,19 @@ class Publisher:
     are noted only during those calls and `delivered`.
     """
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, linger_ms: int = 0) -> None:
+        """A record waits up to `linger_ms` for others, which saves CPU here and on the broker."""
         self.queues: dict[tuple[str, int], Queue] = {}
         self.backlog_bytes = 0
         self._connection = connection
+        self._options = connection.librdkafka_options() | _SETTINGS | {"linger.ms": linger_ms}
         self._failure: StreamTsError | None = None
         self._pause_s = _SHORTEST_PAUSE_S
         self._timer: asyncio.TimerHandle | None = None
         self._looked = asyncio.Event()
 
     async def __aenter__(self) -> Self:
-        self._producer = Producer(self._connection.librdkafka_options() | _SETTINGS)
+        self._producer = Producer(self._options)
         await asyncio.to_thread(self._introduce)
         return self
 

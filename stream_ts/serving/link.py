@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 BUFFER_BYTES = 128 * 1024 * 1024
 _RETRY_S = 1
+_LINGER_MS = 1  # Lets the records of one handover leave together.
 
 
 class Link:
@@ -35,7 +36,7 @@ class Link:
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(self.feed)
-            publisher = await stack.enter_async_context(Publisher(self.connection))
+            publisher = await stack.enter_async_context(Publisher(self.connection, _LINGER_MS))
             topic, partitions = self.connection.topics.events, self.feed.partition_count
             self.outbox = Outbox(publisher, topic, partitions, self._buffer_bytes)
             for work in (self._follow(), self.outbox.run()):

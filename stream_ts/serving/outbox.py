@@ -17,7 +17,7 @@ from stream_ts.kafka.sending import put_events
 log = logging.getLogger(__name__)
 
 # Events gather for this long, so that a busy caller wakes the loop rarely.
-_LINGER_S = 0.005
+_LINGER_S = 0.02
 # The rest is kept for rewards: a logged decision whose reward was dropped would count as a loss.
 _DECISIONS_PART = 0.75
 # With this much waiting, callers are keeping the interpreter from the sending thread.
@@ -143,6 +143,7 @@ class Outbox:
 
     async def arrives(self, experiment: str, timeout_s: float) -> bool:
         """Whether Kafka gets this experiment's events within the time."""
+        await asyncio.sleep(0)  # Requests that came together then share one write.
         self._hand_over()
         home = home_of(experiment, self._partitions)
         queue = self._publisher.queues[self._topic, home]
