@@ -7,17 +7,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-
-from stream_ts.errors import check_version
 from stream_ts.events.codec import UNREADABLE, decode_all, encode
 from stream_ts.events.messages import Experiment
+from stream_ts.events.stored import read_stored
 
 VERSION = 1
-
-
-class _Header(msgspec.Struct):
-    version: int = 1  # A record without a header is of this version too.
 
 
 class Applied:
@@ -26,8 +20,8 @@ class Applied:
     def __init__(self, path: Path) -> None:
         self._path = path
         lines = path.read_bytes().split(b"\n") if path.exists() else []
-        with suppress(IndexError, *UNREADABLE):
-            check_version(str(path), msgspec.json.decode(lines[0], type=_Header).version, VERSION)
+        with suppress(IndexError, *UNREADABLE):  # A record without a header is of version 1 too.
+            read_stored(str(path), lines[0], dict, VERSION)
         self._last = {
             event.experiment: event for event in decode_all(lines) if isinstance(event, Experiment)
         }
