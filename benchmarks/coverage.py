@@ -11,8 +11,8 @@ import numpy as np
 
 from benchmarks.tables import grid
 from stream_ts import Engine
-from stream_ts.bandit.compiled import Array
 from stream_ts.cli.meter import meter
+from stream_ts.compiled import Array
 from stream_ts.events.messages import Experiment
 from stream_ts.offline.evaluation.learner import learning
 from stream_ts.offline.evaluation.report import ESTIMATORS, evaluate

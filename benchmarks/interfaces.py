@@ -16,8 +16,8 @@ from benchmarks.tables import MB, at_least, at_most, medians, number, table
 from benchmarks.workloads import PLAIN, WORKLOADS, Workload, call_of
 from stream_ts import Client, Engine
 from stream_ts.cli.options import note
-from stream_ts.engine.warmup import warm_up
 from stream_ts.local.broker import LocalKafka
+from stream_ts.state.warmup import warm_up
 
 _WORKLOADS = {name: each for name, each in WORKLOADS.items() if each.arrival == "keyed"}
 NAMES = [*_WORKLOADS, "export", "growth"]

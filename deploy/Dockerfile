@@ -9,7 +9,7 @@ RUN /opt/stream-ts/bin/pip install --no-cache-dir -c /src/constraints.txt /src
 # Compiles the engine and the client. On another model of processor, Numba compiles them again at
 # start, so this folder must stay writable.
 ENV NUMBA_CACHE_DIR=/var/cache/stream-ts
-RUN /opt/stream-ts/bin/python -c "from stream_ts.engine.warmup import warm_up; warm_up()"
+RUN /opt/stream-ts/bin/python -c "from stream_ts.state.warmup import warm_up; warm_up()"
 RUN /opt/stream-ts/bin/python -c "from stream_ts.serving.decider import warm_up; warm_up().report()"
 
 FROM python:3.11.14-slim-trixie

@@ -11,7 +11,6 @@ from confluent_kafka.admin import AdminClient
 from kafka import KafkaAdminClient
 
 from benchmarks.systems import environment
-from stream_ts.engine.warmup import warm_up
 from stream_ts.errors import StreamTsError
 from stream_ts.kafka.admin import ensure_topics
 from stream_ts.kafka.clients import connect
@@ -20,6 +19,7 @@ from stream_ts.kafka.reading import end_offsets
 from stream_ts.local.ports import free_port
 from stream_ts.local.process import Child
 from stream_ts.local.services import STREAM_TS, answers
+from stream_ts.state.warmup import warm_up
 
 PATIENCE_S = 150
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_ts.bandit.compiled import Array
+from stream_ts.compiled import Array
 from stream_ts.offline.simulation.baselines import Thompson
 from stream_ts.offline.simulation.policy import Stage, Visitors, Wins
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.tables import grid
-from stream_ts.bandit.compiled import Array
+from stream_ts.compiled import Array
 from stream_ts.events.settings import Settings
 from stream_ts.offline.simulation.engine_policy import NAME, EnginePolicy
 from stream_ts.offline.simulation.loop import Outcome, simulate

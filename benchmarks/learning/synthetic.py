@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.learning.rules import TrueCurve, WaitForWindow
 from benchmarks.learning.sheet import Sheet, regrets
-from stream_ts.bandit.compiled import Array
+from stream_ts.compiled import Array
 from stream_ts.offline.simulation.baselines import EqualSplit, Thompson
 from stream_ts.offline.simulation.engine_policy import NAME
 from stream_ts.offline.simulation.policy import Maker

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Iterator
 
-from stream_ts.bandit.model import Model
 from stream_ts.cli.options import note
 from stream_ts.cli.picking import only_experiment
 from stream_ts.cli.report import printable
@@ -17,6 +16,7 @@ from stream_ts.kafka.catch_up import caught_up
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.reading import end_offsets, rejects_since
 from stream_ts.kafka.sending import sender
+from stream_ts.model.model import Model
 from stream_ts.offline.export.reader import cluster_id, open_reader
 from stream_ts.offline.logs.format import Header
 from stream_ts.offline.replay.repair import repair, warm_start

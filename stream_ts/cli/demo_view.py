@@ -7,11 +7,11 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from stream_ts.bandit.model import report_of
 from stream_ts.cli.options import note
 from stream_ts.cli.report import bar, plain_table, print_report, printable
 from stream_ts.kafka.feed import ModelFeed
 from stream_ts.local.visitors import CLICK_RATES, MEAN_DELAY_S, NAME
+from stream_ts.model.model import report_of
 
 _BEST = max(CLICK_RATES, key=CLICK_RATES.__getitem__)
 _COLOURS = {"red": "red", "amber": "yellow", "green": "green", "blue": "blue", "violet": "magenta"}

@@ -1,7 +1,7 @@
 """What --experiment does."""
 
-from stream_ts.bandit.model import Model
 from stream_ts.errors import StreamTsError
+from stream_ts.model.model import Model
 from stream_ts.offline.wording import listed
 
 

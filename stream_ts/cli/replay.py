@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from stream_ts.bandit.model import report_of
 from stream_ts.cli.columns import column_options
 from stream_ts.cli.logs import AnyLog, open_log
 from stream_ts.cli.meter import meter
@@ -19,6 +18,7 @@ from stream_ts.cli.report import print_report, printable
 from stream_ts.cli.story import print_stories
 from stream_ts.errors import StreamTsError
 from stream_ts.kafka.connection import Connection
+from stream_ts.model.model import report_of
 from stream_ts.offline.logs.log import Log
 from stream_ts.offline.logs.stretch import Stretch
 from stream_ts.offline.replay.explain import Watcher, stories

@@ -4,13 +4,13 @@ import asyncio
 
 import click
 
-from stream_ts.bandit.model import report_of
 from stream_ts.cli.options import kafka_options, note, wait_option
 from stream_ts.cli.picking import only_experiment
 from stream_ts.cli.report import print_report
 from stream_ts.kafka.admin import has_workers
 from stream_ts.kafka.catch_up import caught_up
 from stream_ts.kafka.connection import Connection
+from stream_ts.model.model import report_of
 
 
 @click.command("status")

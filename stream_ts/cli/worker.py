@@ -9,11 +9,11 @@ import click
 import uvloop
 
 from stream_ts.cli.options import FILE, PORT, kafka_options, partitions_option, until_stopped
-from stream_ts.engine.warmup import warm_up
 from stream_ts.errors import StreamTsError
 from stream_ts.events.config import load_sources
 from stream_ts.kafka.admin import ensure_topics, partition_count
 from stream_ts.kafka.connection import LIBRDKAFKA_LOG, Connection
+from stream_ts.state.warmup import warm_up
 from stream_ts.worker.member import Plan
 from stream_ts.worker.service import run_worker
 

@@ -1,1 +1,1 @@
-"""Experiments, the join, the ledger and checkpoints: a pure function of the log."""
+"""The experiments of one partition, and the dispatch of its events: a pure function of the log."""

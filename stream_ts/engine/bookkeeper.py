@@ -7,15 +7,15 @@ import numpy as np
 from xxhash import xxh3_128_digest
 
 from stream_ts import limits
-from stream_ts.bandit.compiled import Array
-from stream_ts.bandit.layout import NONE, Bandits
+from stream_ts.compiled import Array
 from stream_ts.engine import layout
-from stream_ts.engine.join import close_windows
 from stream_ts.engine.layout import Book, grown
 from stream_ts.engine.machine import ROOM, run
 from stream_ts.engine.program import Program
-from stream_ts.engine.rows import rehash
 from stream_ts.errors import Refused
+from stream_ts.join.join import close_windows
+from stream_ts.join.rows import rehash
+from stream_ts.learners.layout import NONE, Bandits
 
 
 class Bookkeeper:

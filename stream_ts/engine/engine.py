@@ -11,9 +11,6 @@ from typing import Any
 import msgspec
 
 from stream_ts import limits
-from stream_ts.bandit.chooser import nothing_eligible
-from stream_ts.bandit.layout import NONE
-from stream_ts.bandit.model import Model, report_of
 from stream_ts.engine import held, layout
 from stream_ts.engine.batch import Batch, Outputs
 from stream_ts.engine.bookkeeper import Bookkeeper
@@ -36,6 +33,9 @@ from stream_ts.events.messages import (
     Tick,
 )
 from stream_ts.events.values import text, time_ms
+from stream_ts.learners.layout import NONE
+from stream_ts.model.chooser import nothing_eligible
+from stream_ts.model.model import Model, report_of
 
 _REFUSALS = {
     layout.WRONG_ARM: Refused("wrong_arm", "the decision with this id does not have this arm"),

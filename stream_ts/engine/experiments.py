@@ -4,19 +4,19 @@ import numpy as np
 from msgspec import Struct, structs
 
 from stream_ts import limits
-from stream_ts.bandit import layout
-from stream_ts.bandit.compiled import Array, kernel
-from stream_ts.bandit.evidence import rebase, touch
-from stream_ts.bandit.fitting import UNFITTED_POOLING
-from stream_ts.bandit.layout import NONE, Bandits
-from stream_ts.bandit.model import Model, policy_of
-from stream_ts.bandit.refresh import summarise
-from stream_ts.bandit.table import LARGEST_TABLE
+from stream_ts.choice.table import LARGEST_TABLE
+from stream_ts.compiled import Array, kernel
 from stream_ts.engine.layout import grown
 from stream_ts.errors import Refused
 from stream_ts.events.messages import Change, Evidence, Experiment
 from stream_ts.events.settings import Settings
 from stream_ts.events.values import Name, text
+from stream_ts.learners import layout
+from stream_ts.learners.evidence import rebase, touch
+from stream_ts.learners.fitting import UNFITTED_POOLING
+from stream_ts.learners.layout import NONE, Bandits
+from stream_ts.learners.refresh import summarise
+from stream_ts.model.model import Model, policy_of
 
 _VISIBILITY_WINS = 50
 
@@ -100,7 +100,7 @@ class Experiments:
         check_size(name, len(entry.arms) + len(added), len(entry.segments))
         indexes = self._catch_up(entry, time)
         self._add_arms(entry, added, indexes)
-        self._cells(entry.root)["prior"][len(entry.arms) - len(added) :] = settings.prior
+        self._cells(entry.root)["prior"][len(entry.arms) - len(added) :] = settings.prior or 1
         self.revision += 1
         if time >= entry.settings_time:
             self._apply(entry, settings, time, indexes)
@@ -125,7 +125,7 @@ class Experiments:
         numbers = [entry.arms[arm] for arm in given]
         cells["playing"] = 0
         cells["playing"][numbers] = [not arm.paused for arm in given.values()]
-        cells["prior"][numbers] = [arm.prior or settings.prior for arm in given.values()]
+        cells["prior"][numbers] = [arm.prior or settings.prior or (1, 1) for arm in given.values()]
         cells["value"][numbers] = [arm.value for arm in given.values()]
 
     def adjust(self, entry: Entry, id: str, changes: list[Change], time: int) -> None:

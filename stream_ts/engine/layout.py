@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_ts.bandit.compiled import Array
-from stream_ts.bandit.layout import record
+from stream_ts.compiled import Array
+from stream_ts.learners.layout import record
 
 NEVER = 2**62
 

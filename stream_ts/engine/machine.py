@@ -3,26 +3,14 @@
 import numpy as np
 
 from stream_ts import limits
-from stream_ts.bandit.choice import (
+from stream_ts.choice.draw import (
     choose_among,
     choose_plain,
     holdout_share,
     restrict,
     set_plain_shares,
 )
-from stream_ts.bandit.compiled import Array, Record, borrowed, kernel, one_signature
-from stream_ts.bandit.evidence import cells_of
-from stream_ts.bandit.layout import NONE, SLOT, UNSHARED, Bandits
-from stream_ts.bandit.refresh import cached_table, is_stale, refresh
-from stream_ts.engine.join import (
-    close_windows,
-    count_trial,
-    find_decision,
-    first_near,
-    open_decision,
-    pay_or_wait,
-    pay_waiting,
-)
+from stream_ts.compiled import Array, Record, borrowed, kernel, one_signature
 from stream_ts.engine.layout import (
     APPLIED,
     CURSOR,
@@ -45,6 +33,18 @@ from stream_ts.engine.layout import (
     WAITING,
     Book,
 )
+from stream_ts.join.join import (
+    close_windows,
+    count_trial,
+    find_decision,
+    first_near,
+    open_decision,
+    pay_or_wait,
+    pay_waiting,
+)
+from stream_ts.learners.evidence import cells_of
+from stream_ts.learners.layout import NONE, SLOT, UNSHARED, Bandits
+from stream_ts.learners.refresh import cached_table, is_stale, refresh
 
 # The most rows or answers that one operation can add.
 ROOM = limits.SLATE_LENGTH

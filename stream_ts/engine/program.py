@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from stream_ts.bandit.chooser import number_arms
-from stream_ts.bandit.layout import NONE
 from stream_ts.engine import layout
 from stream_ts.engine.experiments import Entry, Experiments
 from stream_ts.engine.layout import OPERATIONS
@@ -11,6 +9,8 @@ from stream_ts.errors import Refused
 from stream_ts.events.checks import reward_value
 from stream_ts.events.messages import Decision, Impression, Request, Reward, Slot
 from stream_ts.events.values import text
+from stream_ts.learners.layout import NONE
+from stream_ts.model.chooser import number_arms
 
 _NO_ARM = [NONE]
 

@@ -5,13 +5,14 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from stream_ts import limits
-from stream_ts.events.settings import Settings
+from stream_ts.events.settings import Bid, Features, Settings
 from stream_ts.events.values import Id, Name
 
 Time = float | str | None
 Propensity = Annotated[float, Meta(gt=0, le=1)]
 Segment = Annotated[str, Meta(max_length=limits.NAME_CHARS)] | int | float | None
 _Count = Annotated[int, Meta(ge=-(10**15), le=10**15)]
+_Seconds = Annotated[float, Meta(ge=0, le=1e11)]
 _Mass = Annotated[float, Meta(ge=-1e45, le=1e45)]
 
 
@@ -20,10 +21,24 @@ class Message(Struct, tag_field="type", omit_defaults=True, gc=False):
 
 
 class Experiment(Settings, tag_field="type", tag="experiment", kw_only=True):
-    """Creates an experiment or replaces its settings. Counts are kept."""
+    """Creates an experiment or replaces its settings. Counts are kept.
+
+    With `if_revision` it is refused unless that is the revision of the settings in force. `author`
+    and `id` go into the log of changes.
+    """
 
     experiment: Name
     ts: Time = None
+    if_revision: Name | None = None
+    author: Name | None = None
+    id: Id | None = None
+
+
+class Candidate(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """What one request says of one arm: its bid, and its features for this request."""
+
+    value: Bid | None = None
+    features: Features | None = None
 
 
 class Request(Message, tag="request"):
@@ -35,6 +50,9 @@ class Request(Message, tag="request"):
     segment: Segment = None
     count: Annotated[int, Meta(ge=1, le=limits.SLATE_LENGTH)] | None = None
     ts: Time = None
+    user: Id | None = None
+    features: Features | None = None
+    candidates: dict[str, Candidate] | None = None
 
 
 class Slot(Struct, omit_defaults=True, gc=False):
@@ -45,7 +63,11 @@ class Slot(Struct, omit_defaults=True, gc=False):
 
 
 class Decision(Message, tag="decision"):
-    """A choice. The worker publishes these; as input, one records a choice made elsewhere."""
+    """A choice. The worker publishes these; as input, one records a choice made elsewhere.
+
+    `returning` says that a sticky user kept their arm, so this is no new try. `provisional` says
+    that a client chose for a sticky user because no worker answered.
+    """
 
     experiment: Name
     id: Id
@@ -56,6 +78,11 @@ class Decision(Message, tag="decision"):
     holdout: bool = False
     eligible: list[str | int | float] | None = None
     ts: Time = None
+    user: Id | None = None
+    features: Features | None = None
+    candidates: dict[str, Candidate] | None = None
+    returning: bool = False
+    provisional: bool = False
 
 
 class Impression(Message, tag="impression"):
@@ -68,7 +95,10 @@ class Impression(Message, tag="impression"):
 
 
 class Reward(Message, tag="reward"):
-    """Pays a decision. With `trial = "reward"` it names its arm and is a try by itself."""
+    """Pays the decision with its `id`, or else its `user`'s latest.
+
+    With `trial = "reward"` it names its arm and is a try by itself.
+    """
 
     experiment: Name
     id: Id | None = None
@@ -76,6 +106,9 @@ class Reward(Message, tag="reward"):
     value: float | bool | str = 1.0
     segment: Segment = None
     ts: Time = None
+    user: Id | None = None
+    goal: Name | None = None
+    reward_id: Id | None = None
 
 
 class Click(Reward, tag="click"):
@@ -109,11 +142,41 @@ class Change(Struct, forbid_unknown_fields=True, omit_defaults=True):
 
 
 class Adjust(Message, tag="adjust", forbid_unknown_fields=True):
-    """Adds to or takes from counts, for a repair or a warm start. Each `id` applies once."""
+    """Adds to or takes from counts, for a repair or a warm start. Each `id` applies once.
+
+    `without` lists the stretches that a repair takes out, each from and to in epoch seconds.
+    """
 
     experiment: Name
     id: Id
     changes: list[Change]
+    ts: Time = None
+    without: list[tuple[_Seconds, _Seconds]] = []
+
+
+class Reset(Message, tag="reset", forbid_unknown_fields=True):
+    """Keeps an experiment's settings and forgets all else."""
+
+    experiment: Name
+    ts: Time = None
+    author: Name | None = None
+    id: Id | None = None
+
+
+class Delete(Message, tag="delete", forbid_unknown_fields=True):
+    """Frees all of an experiment. Its name can be used again."""
+
+    experiment: Name
+    ts: Time = None
+    author: Name | None = None
+    id: Id | None = None
+
+
+class Forget(Message, tag="forget", forbid_unknown_fields=True):
+    """Drops all that an experiment holds about a user. Counts are kept."""
+
+    experiment: Name
+    user: Id
     ts: Time = None
 
 

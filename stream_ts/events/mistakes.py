@@ -27,6 +27,13 @@ _EXPECTED = {
     "holdout": "a table of arm and share",
     "exploration": "a number from 0.0001 to 100",
     "seed": "a whole number that fits in 64 bits",
+    "learner": '"adaptive", "textbook" or "contextual"',
+    "sticky": "true or false",
+    "goals": f'1 to {limits.GOALS} names, such as ["purchase", "click"]',
+    "winner": "the name of one of the arms",
+    "payload": "any JSON",
+    "features": "a table of features",
+    "url": f"an address of up to {limits.URL_CHARS} characters",
     "value": "a number from 1e-12 to 1e12",
     "paused": "true or false",
     "arm": "the name of one of the arms",
@@ -70,7 +77,7 @@ def _arm_mistakes(arms: Any) -> Iterator[tuple[str, str]]:
             if isinstance(arm, dict):
                 yield from _mistakes(Arm, arm, f"arms.{name:.60}.")
             else:
-                yield f"arms.{name:.60}", _wrong("a table of prior, value and paused, or {}", arm)
+                yield f"arms.{name:.60}", _wrong("a table of its settings, or {}", arm)
     elif isinstance(arms, list):
         for index, name in enumerate(arms):
             if not _fits(name, Name):

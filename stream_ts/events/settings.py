@@ -1,23 +1,40 @@
 """An experiment's settings, checked as they are built."""
 
 from collections import Counter
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, json
 
 from stream_ts import limits
 from stream_ts.events.values import Name, duration_ms, text
 
 _Shape = Annotated[float, Meta(ge=0.001, le=1e13)]
 Prior = tuple[_Shape, _Shape]
+Bid = Annotated[float, Meta(ge=1e-12, le=1e12)]
+Features = dict[str, Any]
+
+# The values of `learner`. Registering another learner adds its name.
+LEARNERS = ["adaptive", "textbook", "contextual"]
 
 
 class Arm(Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=True):
     """One arm's own settings. `value` is what a win is worth, such as a bid."""
 
     prior: Prior | None = None
-    value: Annotated[float, Meta(ge=1e-12, le=1e12)] = 1.0
+    value: Bid = 1.0
     paused: bool = False
+    payload: Any = None
+    features: Features | None = None
+    url: Annotated[str, Meta(max_length=limits.URL_CHARS)] | None = None
+
+    def __post_init__(self) -> None:
+        if (size := len(json.encode(self.payload))) > limits.PAYLOAD_BYTES:
+            raise ValueError(f"payload has {size} bytes: the limit is {limits.PAYLOAD_BYTES}")
+        if self.url is not None:
+            parts = urlsplit(self.url)
+            if not (parts.scheme in ("http", "https") and parts.netloc and self.url.isprintable()):
+                raise ValueError(f"url must start with http:// or https://, not {self.url!r:.60}")
 
 
 class Holdout(Struct, forbid_unknown_fields=True, frozen=True):
@@ -28,7 +45,10 @@ class Holdout(Struct, forbid_unknown_fields=True, frozen=True):
 
 
 class Settings(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
-    """How an experiment counts tries and chooses arms."""
+    """How an experiment counts tries and chooses arms.
+
+    A `prior`, `half_life` or `exploration` of None is left to the learner.
+    """
 
     arms: (
         Annotated[list[Name], Meta(min_length=1, max_length=limits.ARMS)]
@@ -38,12 +58,16 @@ class Settings(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=T
     choose_on_reward: bool = False
     window: float | str = "10m"
     reward: Literal["binary", "fraction", "amount"] = "binary"
-    prior: Prior = (1.0, 1.0)
+    prior: Prior | None = None
     half_life: float | str | None = None
     floor: Annotated[float, Meta(ge=0, le=1)] = 0.0
     holdout: Holdout | None = None
-    exploration: Annotated[float, Meta(ge=0.0001, le=100)] = 1.0
+    exploration: Annotated[float, Meta(ge=0.0001, le=100)] | None = None
     seed: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] = 0
+    learner: str = "adaptive"
+    sticky: bool = False
+    goals: Annotated[list[Name], Meta(min_length=1, max_length=limits.GOALS)] | None = None
+    winner: Name | None = None
 
     def __post_init__(self) -> None:
         arms = self.arm_map()
@@ -56,6 +80,14 @@ class Settings(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=T
             raise ValueError(f'choose_on_reward needs trial = "reward", not "{self.trial}"')
         if self.holdout and text(self.holdout.arm) not in arms:
             raise ValueError(f"holdout arm {self.holdout.arm!r} is not one of the arms")
+        if self.learner not in LEARNERS:
+            raise ValueError(f"learner must be {' or '.join(LEARNERS)}, not {self.learner!r:.60}")
+        if self.winner is not None and arms.get(text(self.winner), Arm(paused=True)).paused:
+            raise ValueError(f"winner {self.winner!r} must be one of the arms, and not paused")
+        if len(set(self.goal_names())) < len(self.goal_names()):
+            raise ValueError("goals names a goal more than once")
+        if self.trial == "reward" and (self.sticky or self.goals):
+            raise ValueError('sticky and goals need decisions: they do not fit trial = "reward"')
         room = 1 - (self.holdout.share if self.holdout else 0)
         playing = sum(not arm.paused for arm in arms.values())
         if self.floor * playing > room + 1e-9:
@@ -71,6 +103,9 @@ class Settings(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=T
         if isinstance(self.arms, dict):
             return self.arms
         return dict.fromkeys(map(text, self.arms), Arm())
+
+    def goal_names(self) -> list[str]:
+        return list(map(text, self.goals or ()))
 
     def is_paused(self, arm: str) -> bool:
         return isinstance(self.arms, dict) and self.arms[arm].paused

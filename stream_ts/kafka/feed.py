@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, Self
 
-from stream_ts.bandit.model import Model, report_of
 from stream_ts.engine.layout import OUTCOMES
 from stream_ts.engine.routing import home_of
 from stream_ts.engine.watermark import Progress
@@ -14,6 +13,7 @@ from stream_ts.kafka.admin import partition_count
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.follower import Follower
 from stream_ts.kafka.published import Partition, decode_progress, decode_published
+from stream_ts.model.model import Model, report_of
 
 
 class ModelFeed:

@@ -3,10 +3,10 @@
 import cramjam
 import msgspec
 
-from stream_ts.bandit.model import Model
 from stream_ts.engine import watermark
 from stream_ts.engine.watermark import Progress
 from stream_ts.events.stored import read_stored
+from stream_ts.model.model import Model
 
 VERSION = 1
 _PACKED = ("packed_counts", "packed_evidence", "packed_posteriors")

@@ -1,6 +1,5 @@
 """A change of experiments' settings, from sending it to knowing that it is live."""
 
-from stream_ts.bandit.model import Model
 from stream_ts.engine.routing import home_of
 from stream_ts.errors import Refused, StreamTsError
 from stream_ts.events.codec import encode
@@ -11,6 +10,7 @@ from stream_ts.kafka.admin import has_workers
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.reading import end_offsets, rejects_since
 from stream_ts.kafka.sending import sender
+from stream_ts.model.model import Model
 
 
 class Change:

@@ -6,8 +6,6 @@ from collections.abc import Collection
 from typing import Any, TypeVar, cast
 
 from stream_ts import limits
-from stream_ts.bandit.chooser import Chooser
-from stream_ts.bandit.model import Model
 from stream_ts.engine.engine import Engine
 from stream_ts.engine.experiments import check_size
 from stream_ts.errors import Refused
@@ -15,6 +13,8 @@ from stream_ts.events.checks import reward_value, which_arm
 from stream_ts.events.codec import encode, from_object, too_large
 from stream_ts.events.messages import Decision, Impression, Request, Reward
 from stream_ts.events.values import Id, Name, text
+from stream_ts.model.chooser import Chooser
+from stream_ts.model.model import Model
 from stream_ts.serving.link import Link
 from stream_ts.serving.recent import Recent
 

@@ -5,9 +5,9 @@ import time
 from collections import OrderedDict
 from typing import Any
 
-from stream_ts.bandit.model import Model
 from stream_ts.events.messages import Decision
 from stream_ts.events.values import text
+from stream_ts.model.model import Model
 from stream_ts.serving.outbox import Receipt
 
 

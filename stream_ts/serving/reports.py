@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
-from stream_ts.bandit.model import Model, report_of
 from stream_ts.events.codec import encode
 from stream_ts.kafka.feed import ModelFeed
+from stream_ts.model.model import Model, report_of
 
 _LISTED = 100
 

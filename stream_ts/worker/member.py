@@ -9,7 +9,6 @@ from typing import Any
 from faust.types import TP
 
 from stream_ts.engine.batch import Outputs
-from stream_ts.engine.checkpoint import recover
 from stream_ts.engine.routing import Records, Router
 from stream_ts.engine.shard import Shard
 from stream_ts.errors import COUNT_IS_FIXED, StreamTsError
@@ -18,6 +17,7 @@ from stream_ts.events.sources import Source
 from stream_ts.kafka.admin import partition_count
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.publisher import Publisher
+from stream_ts.state.checkpoint import recover
 from stream_ts.worker.cluster import Cluster
 from stream_ts.worker.faust_internals import BatchApp, Inputs
 from stream_ts.worker.fetcher import Fetched, Fetcher

@@ -5,11 +5,11 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from stream_ts.bandit.model import Model
-from stream_ts.engine.checkpoint import Checkpoint, Writer
 from stream_ts.engine.shard import Shard
 from stream_ts.engine.watermark import Watermark
 from stream_ts.kafka.published import Partition
+from stream_ts.model.model import Model
+from stream_ts.state.checkpoint import Checkpoint, Writer
 
 log = logging.getLogger(__name__)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from stream_ts.bandit.report import lift_report
+from stream_ts.model.report import lift_report
 from tests.bandit.helpers import engine_with, event
 
 LOOKS = np.diff(np.geomspace(20, 1e7, 300).astype(int), prepend=0)

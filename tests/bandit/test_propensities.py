@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from stream_ts.bandit.chooser import Chooser
+from stream_ts.model.chooser import Chooser
 from tests.bandit.helpers import engine_with, event
 
 COUNTS = {

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from stream_ts.engine import checkpoint, snapshot
-from stream_ts.engine.checkpoint import Writer, recover
 from stream_ts.engine.shard import Shard
 from stream_ts.errors import StreamTsError
+from stream_ts.state import checkpoint, snapshot
+from stream_ts.state.checkpoint import Writer, recover
 from tests.engine.logs import counts, event, mixed_log, records_of
 
 LENGTH, STEP = 120, 8

@@ -20,7 +20,10 @@ def read(type="experiment", **fields):
             "holdout.share must be above 0 and below 1, such as 0.05 for 5%, not 5",
         ),
         ({"holdout": {"share": 0.1}}, "holdout.arm is missing: it must be the name of one of"),
-        ({"arms": {"a": {"bid": 2}}}, "arms.a.bid is not a setting (prior, value, paused): remove"),
+        (
+            {"arms": {"a": {"bid": 2}}},
+            "arms.a.bid is not a setting (prior, value, paused, payload, features, url): remove",
+        ),
         ({"arms": {"a": 2}}, "arms.a must be a table of prior, value and paused, or {}, not 2"),
         ({"arms": ["a", ""]}, 'arms[1] must be a name of 1 to 256 characters, not ""'),
         ({"arms": []}, "arms must be 1 to 10000 names"),

@@ -11,8 +11,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.faults.recount import recount
 from benchmarks.faults.verdict import counts_of, judge
-from stream_ts.engine.checkpoint import recover
 from stream_ts.engine.shard import Shard
+from stream_ts.state.checkpoint import recover
 from tests.support import read_topic
 
 COUNTERS = ("selections", "wins", "losses")

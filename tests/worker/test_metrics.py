@@ -8,11 +8,11 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from stream_ts import limits
-from stream_ts.bandit.model import Model
-from stream_ts.engine.checkpoint import Writer, recover
 from stream_ts.engine.routing import Records
 from stream_ts.engine.shard import Shard
 from stream_ts.kafka.topics import Topics
+from stream_ts.model.model import Model
+from stream_ts.state.checkpoint import Writer, recover
 from stream_ts.worker.metrics import Metrics
 from stream_ts.worker.owned import Owned
 from tests.deploy.programs import ODD_NAME, promtool

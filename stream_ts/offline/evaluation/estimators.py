@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_ts.bandit.compiled import Array
+from stream_ts.compiled import Array
 from stream_ts.offline.evaluation.reward_model import predict
 from stream_ts.offline.evaluation.target import Target
 

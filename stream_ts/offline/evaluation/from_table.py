@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_ts.bandit.compiled import Array
+from stream_ts.compiled import Array
 from stream_ts.offline.evaluation.trials import TRIAL, Numbering, Trials, pick_experiment
 from stream_ts.offline.tables.table import Table
 

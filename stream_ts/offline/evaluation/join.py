@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_ts.bandit.compiled import Array
+from stream_ts.compiled import Array
 from stream_ts.offline.evaluation.trials import TRIAL
 
 ANY_ARM = -1

@@ -14,11 +14,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_ts.bandit.chooser import Chooser
 from stream_ts.engine.engine import Engine
 from stream_ts.errors import Refused, StreamTsError
 from stream_ts.events.messages import Decision, Experiment, Slot
 from stream_ts.events.values import text
+from stream_ts.model.chooser import Chooser
 from stream_ts.offline.evaluation.target import NO_CHOICE, Target, arm_number, single_choices
 from stream_ts.offline.evaluation.trials import Trials
 from stream_ts.offline.files import Progress, unreported

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_ts.bandit.compiled import Array
+from stream_ts.compiled import Array
 from stream_ts.offline.evaluation.target import Target
 from stream_ts.offline.wording import listed
 

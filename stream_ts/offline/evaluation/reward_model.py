@@ -6,7 +6,7 @@ It is cross-fitted: the guess for a row comes from the rows of the other folds.
 import numpy as np
 from scipy.sparse import csr_array
 
-from stream_ts.bandit.compiled import Array
+from stream_ts.compiled import Array
 from stream_ts.offline.evaluation.target import Target
 
 _FOLDS = 5

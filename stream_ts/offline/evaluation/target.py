@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from stream_ts.bandit.compiled import Array
+from stream_ts.compiled import Array
 from stream_ts.errors import StreamTsError
 from stream_ts.offline.evaluation.trials import Trials
 from stream_ts.offline.wording import listed

@@ -6,9 +6,9 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from stream_ts.bandit.compiled import Array
-from stream_ts.bandit.layout import record
+from stream_ts.compiled import Array
 from stream_ts.errors import StreamTsError
+from stream_ts.learners.layout import record
 from stream_ts.offline.wording import listed
 
 # One arm shown in one position. `arm`, `segment` and `offer` index the lists of `Trials`.

@@ -4,11 +4,11 @@ from contextlib import suppress
 
 import msgspec
 
-from stream_ts.bandit.model import Model
 from stream_ts.engine.batch import Batch
 from stream_ts.errors import Refused
 from stream_ts.events import codec
 from stream_ts.events.messages import Experiment
+from stream_ts.model.model import Model
 from stream_ts.offline.logs.format import LoggedTick, Unreadable
 
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode

@@ -13,7 +13,6 @@ from typing import Any
 
 import msgspec
 
-from stream_ts.bandit.model import Model
 from stream_ts.engine.batch import Batch
 from stream_ts.engine.layout import NEVER
 from stream_ts.engine.routing import PREFIX, Parcel, Records
@@ -24,6 +23,7 @@ from stream_ts.events.messages import Adjust, Experiment, Request, Tick
 from stream_ts.events.values import text
 from stream_ts.kafka.published import Partition
 from stream_ts.kafka.topics import Topics
+from stream_ts.model.model import Model
 from stream_ts.offline.export import lines as spell
 from stream_ts.offline.export.answers import Answers
 from stream_ts.offline.export.reader import Reader

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from stream_ts.bandit.compiled import Array
+from stream_ts.compiled import Array
 from stream_ts.engine.batch import Batch
 from stream_ts.events.messages import Decision
 

@@ -9,14 +9,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_ts.bandit.choice import restrict
-from stream_ts.bandit.chooser import number_arms
-from stream_ts.bandit.report import arm_reports
+from stream_ts.choice.draw import restrict
 from stream_ts.engine.batch import Batch, Outputs
 from stream_ts.engine.layout import OUTCOMES
 from stream_ts.errors import Refused
 from stream_ts.events.messages import Adjust, Decision, Impression, Reward
 from stream_ts.events.values import number, text, time_ms
+from stream_ts.model.chooser import number_arms
+from stream_ts.model.report import arm_reports
 from stream_ts.offline.logs.format import claim_of, moment
 from stream_ts.offline.replay.replay import Replay, TracedEngine
 

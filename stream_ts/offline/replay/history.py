@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_ts.bandit.compiled import Array
+from stream_ts.compiled import Array
 from stream_ts.offline import html
 from stream_ts.offline.logs.stretch import Stretch
 from stream_ts.offline.replay.replay import Replay

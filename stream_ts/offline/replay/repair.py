@@ -10,12 +10,12 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest
 
 from stream_ts import limits
-from stream_ts.bandit.compiled import Array
-from stream_ts.bandit.model import Model
+from stream_ts.compiled import Array
 from stream_ts.engine.engine import Engine
 from stream_ts.errors import StreamTsError
 from stream_ts.events.codec import encode
 from stream_ts.events.messages import Adjust, Change, Evidence
+from stream_ts.model.model import Model
 
 _COUNTS = ("selections", "wins", "losses")
 _MASSES = ("tries", "wins", "total", "squares")

@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from stream_ts.bandit.compiled import Array
+from stream_ts.compiled import Array
 from stream_ts.offline.simulation.policy import Maker, Policy, Stage, Visitors, Wins
 
 EPSILON = 0.1

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from stream_ts.bandit.compiled import Array
+from stream_ts.compiled import Array
 from stream_ts.engine.batch import Batch
 from stream_ts.engine.engine import Engine
 from stream_ts.errors import StreamTsError

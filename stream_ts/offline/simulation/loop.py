@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_ts.bandit.compiled import Array
+from stream_ts.compiled import Array
 from stream_ts.offline.files import Progress, unreported
 from stream_ts.offline.simulation.policy import NO_WINS, Maker, Stage, Visitors, Wins
 from stream_ts.offline.simulation.world import Traffic, World

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_ts.bandit.compiled import Array
+from stream_ts.compiled import Array
 from stream_ts.offline.simulation.baselines import EQUAL
 from stream_ts.offline.simulation.loop import POINTS, Outcome
 from stream_ts.offline.simulation.world import World

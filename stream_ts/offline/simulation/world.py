@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammainc, ndtr
 
-from stream_ts.bandit.compiled import Array
+from stream_ts.compiled import Array
 
 _TAIL_SIGMA = 1.5
 # A new arm's rate has a standard deviation of about half the mean.

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from stream_ts import limits
-from stream_ts.bandit.compiled import Array
+from stream_ts.compiled import Array
 from stream_ts.errors import StreamTsError
 from stream_ts.offline.files import Progress, unreported
 from stream_ts.offline.tables import spellings

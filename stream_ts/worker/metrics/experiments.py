@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from stream_ts import limits
-from stream_ts.bandit.model import Model
+from stream_ts.model.model import Model
 from stream_ts.worker.metrics.catalog import Metric
 
 log = logging.getLogger(__name__)

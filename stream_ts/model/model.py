@@ -7,12 +7,12 @@ import msgspec
 import numpy as np
 import xxhash
 
-from stream_ts.bandit.compiled import Array
-from stream_ts.bandit.layout import COUNTS, EVIDENCE, NONE, POLICY, POSTERIOR
-from stream_ts.bandit.report import arm_reports, lift_report
+from stream_ts.compiled import Array
 from stream_ts.errors import Refused
 from stream_ts.events.settings import Settings
 from stream_ts.events.values import text
+from stream_ts.learners.layout import COUNTS, EVIDENCE, NONE, POLICY, POSTERIOR
+from stream_ts.model.report import arm_reports, lift_report
 
 
 def policy_of(name: str, settings: Settings, arms: dict[str, int]) -> tuple[Any, ...]:
@@ -20,7 +20,7 @@ def policy_of(name: str, settings: Settings, arms: dict[str, int]) -> tuple[Any,
     seed = xxhash.xxh3_64_intdigest(name.encode(), settings.seed % 2**64)
     holdout = settings.holdout
     share, arm = (holdout.share, arms[text(holdout.arm)]) if holdout else (0.0, NONE)
-    return seed, settings.floor, settings.exploration, share, arm
+    return seed, settings.floor, settings.exploration or 1.0, share, arm
 
 
 class Model(msgspec.Struct, dict=True):

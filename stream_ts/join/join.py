@@ -7,9 +7,7 @@ past their window are still there. So a run that closes windows later gets the s
 """
 
 from stream_ts import limits
-from stream_ts.bandit.compiled import Array, Record, kernel
-from stream_ts.bandit.evidence import add_try, add_win
-from stream_ts.bandit.layout import BANDIT, HELD_OUT, NONE, TRIAL_DECISION, TRIAL_REWARD, Bandits
+from stream_ts.compiled import Array, Record, kernel
 from stream_ts.engine.layout import (
     APPLIED,
     DECISION,
@@ -32,7 +30,9 @@ from stream_ts.engine.layout import (
     WRONG_ARM,
     Book,
 )
-from stream_ts.engine.rows import bucket_of, drop_first, mark, next_with, open_row
+from stream_ts.join.rows import bucket_of, drop_first, mark, next_with, open_row
+from stream_ts.learners.evidence import add_try, add_win
+from stream_ts.learners.layout import BANDIT, HELD_OUT, NONE, TRIAL_DECISION, TRIAL_REWARD, Bandits
 
 
 @kernel

@@ -14,8 +14,8 @@ import math
 
 import numpy as np
 
-from stream_ts.bandit.compiled import Array, Record, kernel
-from stream_ts.bandit.layout import DELAY_BINS, RINGS, SLOTS, TRIAL_REWARD
+from stream_ts.compiled import Array, Record, kernel
+from stream_ts.learners.layout import DELAY_BINS, RINGS, SLOTS, TRIAL_REWARD
 
 # A bin that few tries have reached is taken to hold this much of the bin before it.
 _TAIL = 0.7

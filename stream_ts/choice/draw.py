@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from stream_ts.bandit.chances import chances_of_best, chances_of_ranks, playing
-from stream_ts.bandit.compiled import Array, Record, kernel
-from stream_ts.bandit.table import CHOICE_STEP, tabulate
+from stream_ts.choice.chances import chances_of_best, chances_of_ranks, playing
+from stream_ts.choice.table import CHOICE_STEP, tabulate
+from stream_ts.compiled import Array, Record, kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _MIX_1, _MIX_2 = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)

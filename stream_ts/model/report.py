@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from stream_ts.bandit.chances import chances_of_best, playing
-from stream_ts.bandit.choice import set_plain_shares
-from stream_ts.bandit.compiled import Array, kernel
-from stream_ts.bandit.layout import BANDIT, COUNTS, HELD_OUT
-from stream_ts.bandit.table import REPORT_STEP, tabulate
+from stream_ts.choice.chances import chances_of_best, playing
+from stream_ts.choice.draw import set_plain_shares
+from stream_ts.choice.table import REPORT_STEP, tabulate
+from stream_ts.compiled import Array, kernel
+from stream_ts.learners.layout import BANDIT, COUNTS, HELD_OUT
 
 _ERROR = 0.05
 # The lift's interval is tightest near 8,000 tries in the smaller group.

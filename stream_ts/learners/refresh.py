@@ -7,14 +7,14 @@ outcomes, whichever is less; and any does when a second has passed.
 
 import numpy as np
 
-from stream_ts.bandit.choice import whole_table
-from stream_ts.bandit.compiled import Array, Record, kernel, one_signature
-from stream_ts.bandit.delay import delay_curve, restraint
-from stream_ts.bandit.evidence import cells_of, touch
-from stream_ts.bandit.fitting import refit
-from stream_ts.bandit.layout import EVIDENCE, NONE, UNSHARED, Bandits
-from stream_ts.bandit.posterior import set_posteriors
-from stream_ts.bandit.weighing import evidence
+from stream_ts.choice.draw import whole_table
+from stream_ts.compiled import Array, Record, kernel, one_signature
+from stream_ts.learners.delay import delay_curve, restraint
+from stream_ts.learners.evidence import cells_of, touch
+from stream_ts.learners.fitting import refit
+from stream_ts.learners.layout import EVIDENCE, NONE, UNSHARED, Bandits
+from stream_ts.learners.posterior import set_posteriors
+from stream_ts.learners.weighing import evidence
 
 _STALE_MS = 1000
 _EVIDENCE_SHARE = 1 / 64

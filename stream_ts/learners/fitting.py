@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from stream_ts.bandit.compiled import Array, Record, kernel
-from stream_ts.bandit.delay import delay_curve
-from stream_ts.bandit.layout import NONE, POSITIONS
-from stream_ts.bandit.posterior import in_units, units
-from stream_ts.bandit.weighing import evidence, fading
+from stream_ts.compiled import Array, Record, kernel
+from stream_ts.learners.delay import delay_curve
+from stream_ts.learners.layout import NONE, POSITIONS
+from stream_ts.learners.posterior import in_units, units
+from stream_ts.learners.weighing import evidence, fading
 
 # Each refit starts from the last, so a few rounds are enough.
 _ROUNDS = 4

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stream_ts.bandit.compiled import Array, Record, kernel
-from stream_ts.bandit.layout import NONE
+from stream_ts.compiled import Array, Record, kernel
 from stream_ts.engine.layout import CHANGED, KIND, SAVED, Book
+from stream_ts.learners.layout import NONE
 
 
 @kernel

@@ -4,11 +4,11 @@ Nothing here knows whether a window has been closed: a try is a whole loss once 
 by the experiment's own clock. So when the worker gets round to closing changes no choice.
 """
 
-from stream_ts.bandit.compiled import Array, Record, kernel
-from stream_ts.bandit.delay import age, count_recent, delay_bin
-from stream_ts.bandit.fitting import refit
-from stream_ts.bandit.layout import POSITION_GROUP, POSITIONS, TRIAL_REWARD
-from stream_ts.bandit.weighing import fading, weight
+from stream_ts.compiled import Array, Record, kernel
+from stream_ts.learners.delay import age, count_recent, delay_bin
+from stream_ts.learners.fitting import refit
+from stream_ts.learners.layout import POSITION_GROUP, POSITIONS, TRIAL_REWARD
+from stream_ts.learners.weighing import fading, weight
 
 # How far an open try moves a posterior, where a settled outcome moves it by 1.
 _OPEN_TRY = 0.125

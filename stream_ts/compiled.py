@@ -1,14 +1,16 @@
 """The decorator that has Numba compile the engine's inner loops."""
 
 import logging
+import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
 import xxhash
-from numba.core import cgutils, event
+from numba.core import caching, cgutils, event
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -21,19 +23,34 @@ Record = Any
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
-def _cache_folder() -> str:
-    """A folder named after all compiled source, since Numba misses changes in a callee's file."""
-    package = Path(__file__).parents[1]
-    digest = xxhash.xxh3_64((package / "limits.py").read_bytes())
-    for path in sorted([*package.glob("bandit/*.py"), *package.glob("engine/*.py")]):
-        source = path.read_bytes()
-        if b"@kernel" in source or path.stem == "layout":
-            digest.update(source)
-    base = numba.config.CACHE_DIR or platformdirs.user_cache_path("stream-ts") / "compiled"
-    return str(Path(base, digest.hexdigest()))
+_PACKAGE = Path(__file__).parent
+_IMPORT = re.compile(r"^from stream_ts\.?([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+_CACHE = Path(numba.config.CACHE_DIR or platformdirs.user_cache_path("stream-ts") / "compiled")
 
 
-_CACHE = _cache_folder()
+@cache
+def _sources(path: Path) -> frozenset[bytes]:
+    """The digests of a module and of all that it imports from this package."""
+    source = path.read_text(encoding="utf-8")
+    found = {xxhash.xxh3_64_digest(source.encode())}
+    for module, names in _IMPORT.findall(source):
+        place = _PACKAGE.joinpath(*module.split("."))
+        for file in (place, *(place / name for name in re.findall(r"\w+", names))):
+            if file.with_suffix(".py").is_file():
+                found |= _sources(file.with_suffix(".py"))
+    return frozenset(found)
+
+
+class Locator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
+    """Names a kernel's folder after all that it may call, since Numba misses a callee's changes."""
+
+    def get_cache_path(self) -> str:
+        digest = xxhash.xxh3_64_hexdigest(b"".join(sorted(_sources(Path(self._py_file)))))
+        return str(_CACHE / (f"{digest}-checked" if numba.config.BOUNDSCHECK else digest))
+
+    @classmethod
+    def from_function(cls, py_func: Any, py_file: str) -> "Locator":
+        return cls(py_func, py_file)
 
 
 class _Notice(event.Listener):  # type: ignore[misc]
@@ -97,11 +114,12 @@ def kernel(function: _F) -> _F:
     Without fast-math, so that sums keep their order and results do not depend on the processor's
     vector width. Indexes are not checked: set NUMBA_BOUNDSCHECK=1 to debug.
     """
-    others, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
+    others = numba.config.CACHE_LOCATOR_CLASSES
+    numba.config.CACHE_LOCATOR_CLASSES = f"{__name__}.Locator"
     try:
         compiled = numba.njit(function, cache=True, error_model="numpy")
     finally:
-        numba.config.CACHE_DIR = others
+        numba.config.CACHE_LOCATOR_CLASSES = others
     template = compiled.get_call_template
     compiled.get_call_template = lambda args, kws: template(tuple(map(_widened, args)), kws)
     return cast(_F, compiled)

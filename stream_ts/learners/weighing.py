@@ -6,9 +6,9 @@ back when read (Cormode et al.'s forward decay), so the order of events does not
 
 import numpy as np
 
-from stream_ts.bandit.compiled import Array, Record, kernel
-from stream_ts.bandit.delay import undecided
-from stream_ts.bandit.layout import EVIDENCE, POSITIONS
+from stream_ts.compiled import Array, Record, kernel
+from stream_ts.learners.delay import undecided
+from stream_ts.learners.layout import EVIDENCE, POSITIONS
 
 
 @kernel

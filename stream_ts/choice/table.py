@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from stream_ts.bandit.compiled import Array, kernel
+from stream_ts.compiled import Array, kernel
 
 # The spacing of knots, in standard deviations. Chances of being best come out within about 0.002
 # with the first, which choices use (0.005 among 1,000 arms), and 0.0002 with the second, which

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from stream_ts.bandit.compiled import Array, Record, kernel
-from stream_ts.bandit.layout import AMOUNT
+from stream_ts.compiled import Array, Record, kernel
+from stream_ts.learners.layout import AMOUNT
 
 # An arm's amounts are taken to resemble the experiment's, with the weight of this many wins, and
 # to be this much more spread out, which leaves room for a large one that is yet to come.

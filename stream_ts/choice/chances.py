@@ -6,7 +6,7 @@ two Gauss points.
 
 import numpy as np
 
-from stream_ts.bandit.compiled import Array, kernel
+from stream_ts.compiled import Array, kernel
 
 _LOW, _HIGH = 0.5 - 0.5 / 3**0.5, 0.5 + 0.5 / 3**0.5
 _NEGLIGIBLE = 1e-9

@@ -1,8 +1,8 @@
 """Compile, or load from the cache, all that a worker will call, before it takes on any work."""
 
-from stream_ts.engine.checkpoint import Writer, recover
 from stream_ts.engine.routing import Records
 from stream_ts.engine.shard import Shard
+from stream_ts.state.checkpoint import Writer, recover
 
 _EVENTS = (
     b'{"type": "experiment", "experiment": "x", "arms": ["a", "b"]}',

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 import msgspec
 import numpy as np
 
-from stream_ts.bandit.compiled import Array
+from stream_ts.compiled import Array
 from stream_ts.engine import layout
 from stream_ts.engine.experiments import Entry
 from stream_ts.engine.held import Held, HeldEvent
-from stream_ts.engine.rows import put_back, take_changed, take_unsaved
 from stream_ts.engine.shard import Shard
+from stream_ts.join.rows import put_back, take_changed, take_unsaved
 
 CHUNK_ROWS = 16_384
 

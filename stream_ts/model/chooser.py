@@ -6,19 +6,19 @@ from collections.abc import Sequence
 import numpy as np
 from xxhash import xxh3_128_digest
 
-from stream_ts.bandit.choice import (
+from stream_ts.choice.draw import (
     choose_among,
     choose_plain,
     restrict,
     set_plain_shares,
     whole_table,
 )
-from stream_ts.bandit.compiled import Array, kernel, one_signature
-from stream_ts.bandit.layout import NONE, SLOT
-from stream_ts.bandit.model import Model
+from stream_ts.compiled import Array, kernel, one_signature
 from stream_ts.errors import Refused
 from stream_ts.events.messages import Decision, Slot
 from stream_ts.events.values import Name, text
+from stream_ts.learners.layout import NONE, SLOT
+from stream_ts.model.model import Model
 
 _KEY = struct.Struct("<q").unpack_from
 

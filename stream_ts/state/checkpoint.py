@@ -21,13 +21,13 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_128_digest
 
-from stream_ts.bandit.compiled import Array
-from stream_ts.engine import snapshot
+from stream_ts.compiled import Array
 from stream_ts.engine.layout import ROW
 from stream_ts.engine.shard import Shard
-from stream_ts.engine.snapshot import Summary
 from stream_ts.errors import COUNT_IS_FIXED, StreamTsError
 from stream_ts.events.stored import read_stored
+from stream_ts.state import snapshot
+from stream_ts.state.snapshot import Summary
 
 VERSION = 1
 _PAGE_BYTES = 128 * 1024

@@ -1,1 +1,0 @@
-"""Evidence, posteriors and choice. Knows nothing of ids, windows closing or Kafka."""

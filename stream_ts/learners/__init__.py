@@ -1,0 +1,1 @@
+"""From trials to posteriors. Knows nothing of ids, windows closing or Kafka."""

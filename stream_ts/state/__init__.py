@@ -1,0 +1,1 @@
+"""Checkpoints, backups and migrations."""
