@@ -1,8 +1,10 @@
 """Options and habits that several commands share."""
 
+import logging
 import math
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -67,6 +69,9 @@ def kafka_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(function)
     def command(*, broker: str, name: str, **options: Any) -> Any:
+        # kafka-python logs every retry. A command gives one error instead, with the first cause.
+        logging.getLogger("kafka").propagate = False
+        logging.getLogger("kafka").setLevel(logging.WARNING)
         given = {variable(key): options.pop(key) for key in ("tls", *_SECURITY)}
         settings = {key: str(value) for key, value in given.items() if value is not None}
         security = Security.from_env(os.environ | settings)
@@ -117,14 +122,18 @@ def until_stopped() -> Iterator[Stop]:
             if again or not stop.polled:
                 raise KeyboardInterrupt
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        # nohup ignores SIGHUP on purpose.
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, interrupt)
+    signal.signal(signal.SIGINT, interrupt)
+    signal.signal(signal.SIGTERM, interrupt)
+    # Windows has no SIGHUP, and nohup ignores it on purpose.
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, interrupt)
     with suppress(KeyboardInterrupt):
         yield stop
 
 
 def note(message: str) -> None:
-    """Tell the user something that is not the command's result."""
+    """Tell the user something that is not the command's result. An --html page repeats it."""
     click.echo(message, err=True)
+    context = click.get_current_context(silent=True)
+    if context and (keep := context.meta.get("keep_note")):
+        keep(message)

@@ -18,12 +18,11 @@ from stream_ts.events.codec import decode
 from stream_ts.events.lines import line_blocks
 from stream_ts.events.messages import Decision, Tick
 from stream_ts.events.values import text, time_ms
-from stream_ts.kafka.admin import ensure_topics, has_workers, topic_config
+from stream_ts.kafka.admin import ensure_topics, has_workers, record_bytes
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.sending import Keyed, sender
 from stream_ts.offline.logs.format import read_header
 
-_FRAMING_BYTES = 256
 _NAMED_LINES = 10
 # Events that are due within this time of each other go out together.
 _PACE_S = 0.01
@@ -51,10 +50,10 @@ def command(connection: Connection, file: BufferedReader, speed: float | None) -
     only if Kafka has acknowledged every line.
     """
     partitions = ensure_topics(connection)
-    most = int(topic_config(connection, connection.topics.events)["max.message.bytes"])
+    most = record_bytes(connection, connection.topics.events)
     stream = gzip.GzipFile(fileobj=file) if file.name.lower().endswith(".gz") else file
     with sender(connection, partitions) as send:
-        upload = _Upload(send, most - _FRAMING_BYTES, speed)
+        upload = _Upload(send, most, speed)
         try:
             upload.run(stream)
         except (StreamTsError, OSError, EOFError, zlib.error) as error:

@@ -29,7 +29,6 @@ class _Causes(logging.Handler):
 def connect(client_type: Any, connection: Connection, **options: Any) -> Iterator[Any]:
     """An open admin client, consumer or producer. Kafka's errors leave as `StreamTsError`."""
     causes = _Causes(logging.WARNING)
-    _LOG.propagate = False  # It logs every retry; callers get one error instead.
     _LOG.addHandler(causes)
     try:
         client = client_type(**connection.kafka_python_options() | options)

@@ -1,9 +1,10 @@
 """Where an install is: its brokers, its name and how to authenticate."""
 
 import logging
+import os
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from stream_ts.errors import StreamTsError
 from stream_ts.kafka.security import Security
@@ -31,9 +32,17 @@ def _warn_if_refused(error: Any) -> None:
 class Connection:
     """`broker` is HOST:PORT, or several with commas. `name` prefixes every topic."""
 
-    broker: str = DEFAULT_BROKER
-    name: str = DEFAULT_NAME
+    broker: str = field(default_factory=lambda: os.getenv("STREAM_TS_BROKER") or DEFAULT_BROKER)
+    name: str = field(default_factory=lambda: os.getenv("STREAM_TS_NAME") or DEFAULT_NAME)
     security: Security = field(default_factory=Security.from_env)
+
+    @classmethod
+    def from_env(
+        cls, broker: str | None = None, name: str | None = None, security: Security | None = None
+    ) -> Self:
+        """What is None comes from the STREAM_TS_* variables, as it does for a command."""
+        given: dict[str, Any] = {"broker": broker, "name": name, "security": security}
+        return cls(**{key: value for key, value in given.items() if value is not None})
 
     def __post_init__(self) -> None:
         if not _NAME.fullmatch(self.name):

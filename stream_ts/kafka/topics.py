@@ -2,8 +2,13 @@
 
 from dataclasses import dataclass
 
-# The largest record on the topics that only stream_ts writes.
+# The record limit that new topics ask for, and the lowest that an install accepts.
 RECORD_BYTES = 32 * 1024 * 1024
+LEAST_LIMIT_BYTES = 1_000_000
+# Of a limit, this much is left for the key and for Kafka's own headers.
+FRAMING_BYTES = 2048
+# A value of this length fits every topic of every install.
+SAFE_RECORD_BYTES = LEAST_LIMIT_BYTES - FRAMING_BYTES
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from stream_ts.errors import StreamTsError
 from stream_ts.kafka.clients import admin_client
 from stream_ts.kafka.connection import Connection
+from stream_ts.kafka.metadata import describe_cluster
 from stream_ts.kafka.security import Security
 from stream_ts.local import tools
 from stream_ts.local.ports import HOST, free_port, is_listening, require_free
@@ -118,7 +119,7 @@ class LocalKafka:
             return False
         try:
             with admin_client(Connection(f"{HOST}:{port}", security=Security())) as admin:
-                return len(admin.describe_cluster()["brokers"]) == len(self._ports)
+                return len(describe_cluster(admin)["brokers"]) == len(self._ports)
         except StreamTsError:
             return False
 

@@ -1,10 +1,18 @@
+import logging
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from stream_ts.errors import StreamTsError
-from stream_ts.kafka.admin import ensure_topics, partition_count, topic_config
+from stream_ts.kafka.admin import (
+    check_source,
+    ensure_topics,
+    partition_count,
+    topic_config,
+    topic_ids,
+)
 from stream_ts.kafka.clients import admin_client
+from stream_ts.kafka.connection import Connection
 from tests.support import produce, read_topic, wait_for
 
 
@@ -73,3 +81,57 @@ def test_a_cleanup_policy_that_loses_data_is_refused(connection, suffix, policy,
 def test_a_missing_topic_is_named(connection):
     with pytest.raises(StreamTsError, match=f"no topic {connection.name}.events: check --name"):
         partition_count(connection)
+
+
+def test_a_topic_made_anew_has_another_id(connection):
+    events = connection.topics.events
+    assert topic_ids(connection, [events]) == {}
+    create(connection, "events")
+    first = topic_ids(connection, [events])
+    assert topic_ids(connection, [events]) == first
+    with admin_client(connection) as admin:
+        admin.delete_topics([events])
+    wait_for(lambda: not topic_ids(connection, [events]))
+    create(connection, "events")
+    assert topic_ids(connection, [events])[events] != first[events]
+
+
+def test_unclean_leader_election_is_turned_off_on_a_topic_that_had_it(connection):
+    create(connection, "changelog", cleanup_policy="compact", unclean_leader_election_enable="true")
+    ensure_topics(connection)
+    changelog = connection.topics.changelog
+    wait_for(
+        lambda: topic_config(connection, changelog)["unclean.leader.election.enable"] == "false"
+    )
+
+
+def test_a_record_limit_under_1_mb_is_refused(connection):
+    create(connection, "rejects", max_message_bytes="500000")
+    with pytest.raises(StreamTsError, match=r"rejects has max.message.bytes=500000.*raise it"):
+        ensure_topics(connection)
+
+
+@pytest.mark.parametrize("policy", ["compact", "compact,delete"])
+def test_a_compacted_source_needs_a_lag_of_a_day(connection, policy):
+    create(connection, "hasty", cleanup_policy=policy, min_compaction_lag_ms="60000")
+    create(connection, "patient", cleanup_policy=policy, min_compaction_lag_ms="86400000")
+    create(connection, "plain")
+    with pytest.raises(StreamTsError, match=r"hasty has cleanup.*lag.ms from 60000 to 86400000"):
+        check_source(connection, f"{connection.name}.hasty")
+    assert check_source(connection, f"{connection.name}.patient") == 86_400_000
+    assert check_source(connection, f"{connection.name}.plain") is None
+
+
+def test_the_host_programs_kafka_logs_go_on(connection, caplog):
+    ensure_topics(connection, 1)
+    logging.getLogger("kafka.consumer").warning("the host's own")
+    assert logging.getLogger("kafka").propagate
+    assert "the host's own" in caplog.text
+
+
+def test_a_connection_takes_what_it_is_not_given_from_the_environment(monkeypatch):
+    monkeypatch.setenv("STREAM_TS_BROKER", "127.0.0.1:1")
+    monkeypatch.setenv("STREAM_TS_NAME", "staging")
+    assert Connection.from_env() == Connection("127.0.0.1:1", "staging")
+    assert Connection.from_env("127.0.0.1:2") == Connection("127.0.0.1:2", "staging")
+    assert Connection.from_env(name="live") == Connection("127.0.0.1:1", "live")
