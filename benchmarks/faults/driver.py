@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 from benchmarks.faults.install import Install
 from benchmarks.faults.recount import Recount, recount
+from benchmarks.faults.relay import Mishap, Relay, Write
 from benchmarks.faults.traffic import Traffic
 from benchmarks.faults.verdict import Verdict, judge
 from stream_ts.local.broker import LocalKafka
@@ -20,6 +21,10 @@ from stream_ts.local.process import Child
 _LOTS = 300
 _SPREAD_S = 20
 _SETTLE_S = 30
+# Through a relay, this share of first writes is refused, and of all writes while replies are bad.
+_FIRST_REFUSED = 0.3
+_SPOILED = 0.15
+_MISHAPS_OF_A_KIND = 3
 
 
 class Driver:
@@ -33,6 +38,14 @@ class Driver:
         self._hard: list[tuple[float, float]] = []
         self._random = random.Random(seed)
         self._events, self._window_s = events, window_s
+
+    def use_relay(self, relay: Relay) -> None:
+        """Workers started from now on go through it, and it refuses some of their first writes."""
+        chance = random.Random(self._random.random())
+        self.install.workers_broker = relay.address
+        relay.choose = lambda write: (
+            Mishap.REFUSED if not write.sequence and chance.random() < _FIRST_REFUSED else None
+        )
 
     def begin(self, workers: int) -> None:
         self.traffic.create_experiments()
@@ -78,6 +91,24 @@ class Driver:
                 self.install.catch_up()
             time.sleep(away_s)
             kafka.start()
+
+    def spoil_replies(self, relay: Relay) -> None:
+        """Any write may be refused, or have its reply delayed or lost. None may land twice."""
+        chance, usual, dealt = random.Random(self._random.random()), relay.choose, Counter[Mishap]()
+
+        def spoil(write: Write) -> Mishap | None:
+            if chance.random() > _SPOILED:
+                return usual(write)
+            dealt[mishap := chance.choice(list(Mishap))] += 1
+            return mishap
+
+        with self._fault("bad replies", hard=False):
+            relay.choose = spoil
+            self.install.wait(
+                "mishaps of each kind",
+                lambda: all(dealt[kind] >= _MISHAPS_OF_A_KIND for kind in Mishap),
+            )
+            relay.choose = usual
 
     def verify(self) -> tuple[Verdict, Recount]:
         """Let the short windows close, then hold `status` against the recount."""

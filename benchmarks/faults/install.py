@@ -25,10 +25,14 @@ PATIENCE_S = 150
 
 
 class Install:
-    """`workers` are those that should be running, with their ports. Use it in `with`."""
+    """`workers` are those that should be running, with their ports. Use it in `with`.
+
+    Workers reach Kafka at `workers_broker`, which may be set to a relay's address.
+    """
 
     def __init__(self, connection: Connection, folder: Path, partitions: int) -> None:
         self.connection = connection
+        self.workers_broker = connection.broker
         self.workers: dict[Child, int] = {}
         self.started: list[Child] = []
         self.admin = AdminClient({"bootstrap.servers": connection.broker, "log_level": 0})
@@ -47,7 +51,7 @@ class Install:
     def start_worker(self, *options: str | Path) -> Child:
         """Does not wait for it."""
         name, port = f"worker-{len(self.started)}", free_port()
-        argv = self._command("worker", "--port", str(port), *options)
+        argv = self._command("worker", self.workers_broker, "--port", str(port), *options)
         worker = Child(name, argv, self._folder / f"{name}.log", self._env)
         self.workers[worker] = port
         self.started.append(worker)
@@ -63,7 +67,7 @@ class Install:
         worker.kill()
 
     def status(self) -> dict[str, Any]:
-        argv = self._command("status", "--json")
+        argv = self._command("status", self.connection.broker, "--json")
         done = subprocess.run(argv, env=self._env, stdout=subprocess.PIPE, check=True)
         report: dict[str, Any] = json.loads(done.stdout)
         return report
@@ -116,6 +120,5 @@ class Install:
         """librdkafka can crash when the group's coordinator dies, so kafka-python asks about it."""
         return connect(KafkaAdminClient, self.connection, request_timeout_ms=3000)
 
-    def _command(self, command: str, *options: str | Path) -> list[str | Path]:
-        where = "--broker", self.connection.broker, "--name", self.connection.name
-        return [*STREAM_TS, command, *where, *options]
+    def _command(self, command: str, broker: str, *options: str | Path) -> list[str | Path]:
+        return [*STREAM_TS, command, "--broker", broker, "--name", self.connection.name, *options]

@@ -35,6 +35,7 @@ class Traffic:
             {
                 "bootstrap.servers": connection.broker,
                 "enable.idempotence": True,
+                "max.in.flight": 1,  # Or else a first write that is retried can be lost.
                 "partitioner": "murmur2_random",
                 "queue.buffering.max.messages": 0,
                 "message.timeout.ms": 0,

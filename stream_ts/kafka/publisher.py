@@ -1,13 +1,19 @@
-"""Write many records fast, in order, and know when Kafka has them."""
+"""Write many records fast, in order, and know when Kafka has them.
+
+A broker that knows nothing of a producer takes any sequence number from it (KAFKA-15591). If a
+first batch failed while a second was in flight, the second would land, and librdkafka would report
+both as delivered. So one record goes to a partition alone, and the rest follow its acknowledgement.
+"""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import repeat
-from typing import Self
+from typing import NamedTuple, Self
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
@@ -30,6 +36,17 @@ _SETTINGS = {
 }
 # While someone waits, reports are looked for this often: ever less so if none come.
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.001, 0.05
+# A broker forgets an idle producer after producer.id.expiration.ms, which is a day by default.
+_REMEMBERED_S = 60
+
+
+class _Run(NamedTuple):
+    """Records of one partition. `total` and `total_bytes` are its totals up to the last of them."""
+
+    keys: Sequence[str | bytes | None]
+    values: Sequence[bytes | None]
+    total: int
+    total_bytes: int
 
 
 @dataclass(slots=True)
@@ -42,6 +59,8 @@ class Queue:
     delivered_bytes: int = 0
     end: int = 0
     time_ms: int = 0
+    produced: int = 0  # How many librdkafka has been given.
+    known_until: float = 0  # Until when, by this machine's date, the broker knows this producer.
 
 
 class Publisher:
@@ -61,8 +80,10 @@ class Publisher:
         self._pause_s = _SHORTEST_PAUSE_S
         self._timer: asyncio.TimerHandle | None = None
         self._looked = asyncio.Event()
+        self._held: dict[tuple[str, int], list[_Run]] = {}
 
     async def __aenter__(self) -> Self:
+        self._loop = asyncio.get_running_loop()
         self._producer = Producer(self._options)
         await asyncio.to_thread(self._introduce)
         return self
@@ -98,8 +119,39 @@ class Publisher:
         self.backlog_bytes += size
         if self._failure:
             return
-        produce = self._producer.produce
-        report = partial(self._report, queue, queue.put, queue.put_bytes)
+        place = topic, partition
+        if place not in self._held and time.time() < queue.known_until:
+            self._produce(place, _Run(keys, values, queue.put, queue.put_bytes))
+            return
+        held = self._held.setdefault(place, [])
+        held.append(_Run(list(keys), list(values), queue.put, queue.put_bytes))
+        self._release(place)
+
+    def _release(self, place: tuple[str, int]) -> None:
+        """Produce all of a partition's held records if the broker knows us, or else one alone."""
+        queue, held = self.queues[place], self._held[place]
+        if time.time() < queue.known_until:
+            for run in held:
+                self._produce(place, run)
+            held.clear()
+        elif queue.produced == queue.delivered:
+            keys, values, *totals = held.pop(0)
+            size = queue.delivered_bytes + len(values[0] or b"")
+            self._produce(place, _Run(keys[:1], values[:1], queue.delivered + 1, size))
+            if len(values) > 1:
+                held.insert(0, _Run(keys[1:], values[1:], *totals))
+        if held:
+            self._look_soon()
+        else:
+            del self._held[place]
+
+    def _produce(self, place: tuple[str, int], run: _Run) -> None:
+        (topic, partition), (keys, values, total, total_bytes) = place, run
+        queue, produce = self.queues[place], self._producer.produce
+        queue.produced = total
+        report = partial(self._report, queue, total, total_bytes)
+        if self._failure:
+            return
         try:
             if len(values) > 1:
                 deque(map(produce, repeat(topic), values[:-1], keys, repeat(partition)), maxlen=0)
@@ -128,14 +180,19 @@ class Publisher:
     async def _next_look(self) -> None:
         if self._failure:
             raise self._failure
-        if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(self._pause_s, self._look)
+        self._look_soon()
         await self._looked.wait()
+
+    def _look_soon(self) -> None:
+        if self._timer is None:
+            self._timer = self._loop.call_later(self._pause_s, self._look)
 
     def _look(self) -> None:
         self._timer, self._pause_s = None, min(1.25 * self._pause_s, _LONGEST_PAUSE_S)
         if not self._failure:
             self._poll()
+            for place in list(self._held):
+                self._release(place)
         self._looked.set()
         self._looked.clear()
 
@@ -155,6 +212,7 @@ class Publisher:
             self.backlog_bytes -= size - queue.delivered_bytes
             queue.delivered, queue.delivered_bytes = count, size
             queue.end, queue.time_ms = offset + 1, record.timestamp()[1]
+            queue.known_until = time.time() + _REMEMBERED_S
             self._pause_s = _SHORTEST_PAUSE_S
 
     def _fail(self, why: str) -> None:

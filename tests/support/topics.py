@@ -12,6 +12,7 @@ def produce(connection, events, topic=None, key=None, **config):
         {
             "bootstrap.servers": connection.broker,
             "enable.idempotence": True,
+            "max.in.flight": 1,  # Or else a first write that is retried can be lost.
             "partitioner": "murmur2_random",
             "queue.buffering.max.messages": 0,
             "message.max.bytes": 8 * 1024 * 1024,

@@ -3,6 +3,7 @@
 import pytest
 
 from benchmarks.faults.driver import Driver
+from benchmarks.faults.relay import Relay
 from tests.support import produce, read_topic
 from tests.worker.looking import assert_exact, events, experiment, stored, write
 
@@ -26,6 +27,15 @@ def test_counts_are_exact_after_a_freeze_past_the_group_timeout_and_a_kill(drive
     driver.freeze_worker()
     driver.kill_worker()
     assert driver.verify()[0].differences == []
+
+
+def test_refused_delayed_and_lost_replies_lose_and_repeat_nothing(driver, connection):
+    with Relay(connection.broker, late_s=0.3) as relay:
+        driver.use_relay(relay)
+        driver.begin(workers=1)
+        driver.spoil_replies(relay)
+        verdict, _ = driver.verify()
+    assert (verdict.differences, verdict.repeated) == ([], 0)
 
 
 def test_an_idle_owner_repairs_what_an_evicted_worker_writes_late(install, connection):
