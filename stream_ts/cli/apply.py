@@ -1,6 +1,5 @@
 """stream-ts apply"""
 
-import asyncio
 from pathlib import Path
 
 import click
@@ -12,9 +11,8 @@ from stream_ts.events.config import load_experiments
 from stream_ts.events.messages import Experiment
 from stream_ts.events.values import text
 from stream_ts.kafka.admin import ensure_topics, has_workers
-from stream_ts.kafka.catch_up import caught_up
 from stream_ts.kafka.connection import Connection
-from stream_ts.serving.change import Change
+from stream_ts.serving.change import make_changes
 
 
 @click.command("apply")
@@ -36,9 +34,7 @@ def command(connection: Connection, file: Path, wait: float) -> None:
 
 def apply_experiments(connection: Connection, experiments: list[Experiment], wait_s: float) -> None:
     """Send the settings, and return once clients can see them all."""
-    change = Change(connection, ensure_topics(connection), experiments)
-    change.send()
+    ensure_topics(connection)
     if not has_workers(connection):
         note(f"Waiting up to {wait_s:g} s for a worker...")
-    feed, lacking = asyncio.run(caught_up(connection, wait_s, change.homes))
-    change.confirm(feed.models, lacking, wait_s)
+    make_changes(connection, experiments, wait_s)

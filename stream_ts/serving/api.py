@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import time
 
 from aiohttp import web
 from msgspec.structs import asdict, astuple
@@ -10,7 +9,6 @@ from msgspec.structs import asdict, astuple
 from stream_ts.events.messages import Experiment
 from stream_ts.events.settings import Settings
 from stream_ts.events.values import text
-from stream_ts.kafka.reading import end_offsets
 from stream_ts.serving.bodies import (
     Answer,
     ImpressionBody,
@@ -21,7 +19,7 @@ from stream_ts.serving.bodies import (
     read_body,
     reply,
 )
-from stream_ts.serving.change import Change
+from stream_ts.serving.change import Changer
 from stream_ts.serving.decider import Decider, checked
 from stream_ts.serving.link import Link
 from stream_ts.serving.outbox import Undelivered
@@ -76,20 +74,9 @@ class Api:
     async def put(self, request: web.Request) -> web.Response:
         name, settings = request.match_info["name"], await read_body(request, Settings)
         _, experiment = checked(Experiment(experiment=name, **asdict(settings)))
-        change = Change(self._connection, self._feed.partition_count, [experiment])
-        await asyncio.to_thread(change.send)
-        lacking = await self._catch_up(change.homes)
-        await asyncio.to_thread(change.confirm, self._feed.models, lacking, _APPLY_WAIT_S)
+        changer = Changer(self._connection, self._feed, lambda: asyncio.sleep(_APPLY_LOOK_S))
+        await changer.make([experiment], _APPLY_WAIT_S)
         return reply(await self._reports.one(self._decider.model(name), None))
-
-    async def _catch_up(self, homes: set[int]) -> int:
-        """Wait for the feed to reach these partitions' ends. Returns how many records it lacks."""
-        topic = self._connection.topics.events
-        ends = await asyncio.to_thread(end_offsets, self._connection, topic)
-        deadline = time.monotonic() + _APPLY_WAIT_S
-        while (lacking := self._feed.lacking(ends, homes)) and time.monotonic() < deadline:
-            await asyncio.sleep(_APPLY_LOOK_S)
-        return lacking
 
     async def experiment(self, request: web.Request) -> web.Response:
         model = self._decider.model(request.match_info["name"])

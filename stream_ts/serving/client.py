@@ -3,16 +3,15 @@
 import asyncio
 import logging
 import os
+import sys
 import threading
 import weakref
 from concurrent.futures import Future
 from multiprocessing.util import Finalize
 from typing import Self
 
-import uvloop
-
 from stream_ts.errors import StreamTsError
-from stream_ts.kafka.connection import DEFAULT_BROKER, DEFAULT_NAME, Connection
+from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.security import Security
 from stream_ts.serving.decider import REMEMBERED_IDS, Decider, warm_up
 from stream_ts.serving.link import BUFFER_BYTES, Link
@@ -38,15 +37,15 @@ class Client(Decider):
 
     def __init__(
         self,
-        broker: str = DEFAULT_BROKER,
-        name: str = DEFAULT_NAME,
+        broker: str | None = None,
+        name: str | None = None,
         security: Security | None = None,
         *,
         timeout: float = _TIMEOUT_S,
         buffer_bytes: int = BUFFER_BYTES,
         remembered_ids: int = REMEMBERED_IDS,
     ) -> None:
-        connection = Connection(broker, name, security or Security.from_env())
+        connection = Connection.from_env(broker, name, security)
         self._timeout = timeout
         self._reported = 0
         self._closing = threading.Lock()
@@ -54,7 +53,7 @@ class Client(Decider):
         self._stopped: Future[None] = Future()
         opened: Future[Link] = Future()
         life = self._live(Link(connection, buffer_bytes), opened)
-        threading.Thread(target=uvloop.run, args=(life,), name=_THREAD, daemon=True).start()
+        threading.Thread(target=asyncio.run, args=(life,), name=_THREAD, daemon=True).start()
         try:
             super().__init__(opened.result(), remembered_ids)
             warm_up()
@@ -150,7 +149,8 @@ def _after_fork() -> None:
         client._recent.lock = threading.RLock()  # A thread that held it is gone.
 
 
-os.register_at_fork(after_in_child=_after_fork)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_after_fork)
 
 # aiokafka logs many errors a second while a broker is away. The caller's own use of it still logs.
 for _logger in ("aiokafka", "aiokafka.consumer.fetcher"):

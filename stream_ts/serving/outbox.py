@@ -51,6 +51,8 @@ class Outbox:
         self._publisher, self._topic, self._partitions = publisher, topic, partitions
         self._room, self._decisions_room = room_bytes, int(room_bytes * _DECISIONS_PART)
         self._queue: deque[tuple[str, bytes]] = deque()
+        # Threads may race for it, so it is near and not exact. Each handover puts it right.
+        self._queued_bytes = 0
         self._loop = asyncio.get_running_loop()
         self._asleep = True
         self._stirred = asyncio.Event()
@@ -82,19 +84,19 @@ class Outbox:
 
     def _offer(self, experiment: str, raw: bytes, room: int) -> bool:
         queue = self._queue
-        waiting = len(queue) + 1
-        # The few events not yet handed over are taken to be the size of this one.
-        held = self._publisher.backlog_bytes + waiting * len(raw)
+        size = len(raw)
+        held = self._publisher.backlog_bytes + self._queued_bytes + size
         if self.closed:
             raise StreamTsError(self.closed)
         if held > room:
             return False
+        self._queued_bytes += size
         queue.append((experiment, raw))
         if self.closed:  # Meanwhile, so the last flush may have missed this event.
             raise StreamTsError(self.closed)
         if self._asleep:
             self._rouse()
-        elif held > _CROWDED_BYTES and not waiting % _TURN_EVERY:
+        elif held > _CROWDED_BYTES and not len(queue) % _TURN_EVERY:
             time.sleep(_TURN_S)
         return True
 
@@ -109,6 +111,7 @@ class Outbox:
         self._stirred.set()
 
     def _hand_over(self) -> None:
+        self._queued_bytes = 0
         if count := len(self._queue):
             taken = starmap(self._queue.popleft, repeat((), count))
             put_events(self._publisher, self._topic, self._partitions, taken)
