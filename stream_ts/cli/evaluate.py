@@ -9,9 +9,10 @@ import click
 from stream_ts.cli.columns import column_options
 from stream_ts.cli.meter import meter
 from stream_ts.cli.options import FILE, note
-from stream_ts.cli.pages import check_page
+from stream_ts.cli.pages import check_page, provenance
 from stream_ts.cli.report import printable
 from stream_ts.offline.evaluation.loading import load_policy, load_trials, with_propensities
+from stream_ts.offline.evaluation.page import write_page
 from stream_ts.offline.evaluation.report import evaluate, figure_rows, headline, remarks
 from stream_ts.offline.tables.columns import Columns
 
@@ -59,9 +60,7 @@ def command(
         note(printable(f"Note: {remark}."))
     click.echo(json.dumps(report, indent=2) if as_json else _as_text(report))
     if html:
-        from stream_ts.offline.evaluation.page import write_page  # Slow to import.
-
-        write_page(html, f"Policy {policy} on {file.name}", target, report)
+        write_page(html, f"Policy {policy} on {file.name}", provenance(), target, report)
 
 
 def _as_text(report: dict[str, Any]) -> str:

@@ -12,7 +12,7 @@ from stream_ts.cli.logs import AnyLog, open_log
 from stream_ts.cli.meter import meter
 from stream_ts.cli.moments import PERIOD
 from stream_ts.cli.options import kafka_options, note, wait_option
-from stream_ts.cli.pages import check_page
+from stream_ts.cli.pages import check_page, provenance
 from stream_ts.cli.picking import only_experiment
 from stream_ts.cli.report import print_report, printable
 from stream_ts.cli.story import print_stories
@@ -22,6 +22,8 @@ from stream_ts.model.model import report_of
 from stream_ts.offline.logs.log import Log
 from stream_ts.offline.logs.stretch import Stretch
 from stream_ts.offline.replay.explain import Watcher, stories
+from stream_ts.offline.replay.history import History
+from stream_ts.offline.replay.page import write_page
 from stream_ts.offline.replay.replay import Replay
 from stream_ts.offline.replay.verify import Verifier
 from stream_ts.offline.replay.without import Period, Without
@@ -106,11 +108,7 @@ def _replay(
             install.check_repair()
     replay = Replay(log.header, partial(Watcher, explain)) if explain else Replay(log.header)
     whole, leaving = Replay(log.header), Without(without)
-    history = None
-    if html:
-        from stream_ts.offline.replay.history import History  # Matplotlib is slow to import.
-
-        history = History(experiment, segment)
+    history = History(experiment, segment) if html else None
 
     with meter("Replaying") as log.progress:
         for stretch in log.stretches():
@@ -119,8 +117,7 @@ def _replay(
             kept = leaving.apply(stretch) if without else stretch
             for part in history.parts(kept, replay) if history else [kept]:
                 _feed(replay, part, verifier)
-    notes = list(_remarks(log, replay, leaving, verifier))
-    for line in notes:
+    for line in _remarks(log, replay, leaving, verifier):
         note(line)
 
     models = only_experiment(log.name, replay.models(), experiment)
@@ -131,7 +128,7 @@ def _replay(
         return
     report = report_of(models, replay.ledger(), segment)
     if history and html:
-        history.write(html, f"Replay of {Path(log.name).name}", report, notes)
+        write_page(html, f"Replay of {Path(log.name).name}", provenance(), history, models, report)
     if install and into:
         if len(models) != 1:
             raise StreamTsError(

@@ -1,17 +1,32 @@
 """A simulation's summary in the terminal, or as a page."""
 
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from markupsafe import Markup
 from rich import box
 from rich.table import Column, Table
 from rich.text import Text
 
+from stream_ts.cli.pages import provenance
 from stream_ts.cli.report import printable, results_console
+from stream_ts.offline.html import markup, plots
+from stream_ts.offline.html.axes import number_axis
+from stream_ts.offline.html.document import write_page
+from stream_ts.offline.html.figures import figure
 from stream_ts.offline.simulation.baselines import EQUAL
 
 _Rows = list[list[str]]
-_MARKS = ("●", "green"), ("+", "cyan"), ("x", "yellow"), ("·", "red")
+_MARKS = (
+    ("●", "green"),
+    ("+", "cyan"),
+    ("x", "yellow"),
+    ("·", "red"),
+    ("o", "magenta"),
+    ("*", "blue"),
+)
 _HEIGHT = 12
 _ARMS_SHOWN = 20
 _CURVE = "Regret so far"
@@ -27,21 +42,37 @@ def print_summary(summary: dict[str, Any]) -> None:
 
 
 def write_html(path: Path, summary: dict[str, Any]) -> None:
-    from stream_ts.offline import html  # Matplotlib is slow to import.
+    (header, *scores), (policies, *split) = _scores(summary), _split(summary)
+    curves = {
+        name: np.array([0, *one["regret_curve"]]) for name, one in summary["policies"].items()
+    }
+    visitors = np.array([0, *summary["curve_visitors"]])
 
-    scores, split = _scores(summary), _split(summary)
-    curves = {name: policy["regret_curve"] for name, policy in summary["policies"].items()}
-    learners = {name: curve for name, curve in curves.items() if name != EQUAL}
-    visitors = summary["curve_visitors"]
+    def plot(caption: str, top: float) -> Markup:
+        x, y = number_axis("visitors", 0, visitors[-1]), number_axis("", 0, 1.05 * top)
+        return plots.lines(caption, x, y, visitors, curves)
+
+    drawn = (
+        plot(_CURVE, max(curve.max() for curve in curves.values())),
+        plot(f"{_CURVE}, closer up", _learners_top(summary)),
+    )
     parts = [
-        html.paragraph(f"{_title(summary)} {_MEANING}"),
-        html.table(scores[0], scores[1:]),
-        html.lines(_CURVE, visitors, curves, "visitors", "regret"),
-        html.lines(f"{_CURVE}, without the {EQUAL}", visitors, learners, "visitors", "regret"),
-        html.heading("Traffic split"),
-        html.table(split[0], split[1:]),
+        markup.aside(f"{_title(summary)} {_MEANING}"),
+        markup.table(
+            [title.capitalize() for title in header],
+            ([markup.keyed(name, at), *cells] for at, (name, *cells) in enumerate(scores)),
+        ),
+        markup.tag("div", *drawn, class_="plots"),
+        markup.tag("h2", "Traffic split"),
+        markup.table(["Arm", *policies[1:]], ([markup.name(arm), *rest] for arm, *rest in split)),
     ]
-    html.write_page(path, "stream_ts simulation", parts)
+    write_page(path, "Simulation", provenance(), parts)
+
+
+def _learners_top(summary: dict[str, Any]) -> float:
+    """The most regret of the policies that learn."""
+    policies = summary["policies"].items()
+    return max(max(policy["regret_curve"]) for name, policy in policies if name != EQUAL) or 1.0
 
 
 def _title(summary: dict[str, Any]) -> str:
@@ -65,17 +96,17 @@ def _scores(summary: dict[str, Any]) -> _Rows:
 
 
 def _figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}" if value >= 10 else f"{value:.2g}"
+    return figure(value, 3 if value >= 10 else 2)
 
 
 def _split(summary: dict[str, Any]) -> _Rows:
     """Of many arms, those that the engine showed most."""
     splits = [policy["split"] for policy in summary["policies"].values()]
-    groups = {printable(arm): [arm] for arm in splits[0]}
+    groups = {arm: [arm] for arm in splits[0]}
     if len(groups) > _ARMS_SHOWN:
         ranked = sorted(splits[0], key=splits[0].get, reverse=True)
         top, rest = ranked[: _ARMS_SHOWN - 1], ranked[_ARMS_SHOWN - 1 :]
-        groups = {printable(arm): [arm] for arm in top} | {f"{len(rest):,} other arms": rest}
+        groups = {arm: [arm] for arm in top} | {f"{len(rest):,} other arms": rest}
     return [["traffic to", *summary["policies"]]] + [
         [label, *(f"{sum(map(split.get, arms)):.1%}" for split in splits)]
         for label, arms in groups.items()
@@ -88,17 +119,17 @@ def _table(rows: _Rows) -> Table:
     table = Table(Column(first, overflow="fold"), *figures, box=box.SIMPLE_HEAD)
     table.show_edge = table.pad_edge = False
     for row in rows[1:]:
-        table.add_row(*map(Text, row))
+        table.add_row(*(Text(printable(cell)) for cell in row))
     return table
 
 
 def _plot(summary: dict[str, Any]) -> Text:
     """The scale fits the policies that learn, so the equal split may leave by the top."""
     curves = {name: policy["regret_curve"] for name, policy in summary["policies"].items()}
-    top = max(max(curve) for name, curve in curves.items() if name != EQUAL) or 1.0
+    top = _learners_top(summary)
     width = len(summary["curve_visitors"])
     cells = [[(" ", "")] * width for _ in range(_HEIGHT + 1)]
-    for curve, mark in reversed(list(zip(curves.values(), _MARKS, strict=True))):
+    for curve, mark in reversed(list(zip(curves.values(), cycle(_MARKS)))):
         for column, regret in enumerate(curve):
             if (level := round(regret / top * _HEIGHT)) <= _HEIGHT:
                 cells[level][column] = mark
@@ -109,5 +140,5 @@ def _plot(summary: dict[str, Any]) -> Text:
         for level in range(_HEIGHT, -1, -1)
     ]
     axis = f"{'':{margin}} └{'─' * width} {summary['visitors']:,} visitors"
-    keys = (Text.assemble(mark, f" {name}") for mark, name in zip(_MARKS, curves, strict=True))
+    keys = (Text.assemble(mark, f" {name}") for mark, name in zip(cycle(_MARKS), curves))
     return Text("\n").join([Text(_CURVE), *lines, Text(axis), Text("   ").join(keys)])

@@ -55,7 +55,7 @@ def test_the_result_is_a_table_and_a_page_in_which_names_stay_text(log, tmp_path
     done = invoke(log, "--policy", "arm:<b>$x$", "--html", tmp_path / "page.html")
     assert ["doubly", "robust", "1"] in [line.split()[:3] for line in done.stdout.splitlines()]
     page = (tmp_path / "page.html").read_text()
-    assert page.count("<svg") == 3
+    assert page.count("<svg") == 2
     assert "&lt;b&gt;$x$" in page
     assert "<b>" not in page
 

@@ -235,8 +235,8 @@ def test_the_page_is_self_contained_and_keeps_names_as_text(path, tmp_path):
     path.write_text(text.replace('"b"', f'"{name}"'))
     assert replayed(path, "--html", tmp_path / "report.html") == replayed(path)
     page = (tmp_path / "report.html").read_text()
-    assert page.count("<svg") == 3
-    assert page.count("&lt;script&gt;$^$") == 5
+    assert page.count("<svg") == 2
+    assert "&lt;script&gt;$^$" in page
     assert not re.search(r'<script|src=|href="[^#]', page)
 
 

@@ -6,31 +6,69 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from stream_ts.offline import html
-from stream_ts.offline.evaluation.report import figure_rows, figures, headline, remarks
+from stream_ts.offline.evaluation.report import ESTIMATORS, figures, headline, remarks
 from stream_ts.offline.evaluation.target import Target
+from stream_ts.offline.html import document, markup, plots
+from stream_ts.offline.html.axes import fitted_axis, number_axis
+from stream_ts.offline.html.document import Provenance, as_typed
+from stream_ts.offline.html.figures import chance, figure
+from stream_ts.offline.html.markup import tag
 
 _POINTS = 200
 _ARMS_LISTED = 100
 
 
-def write_page(path: Path, title: str, target: Target, report: dict[str, Any]) -> None:
-    arms = sorted(report["arms"].items(), key=lambda arm: -arm[1]["policy_share"])
-    arm_rows = [
-        (name, f"{arm['rows']:,}", f"{arm['reward']:,.6g}", f"{arm['policy_share']:.1%}")
-        for name, arm in arms[:_ARMS_LISTED]
-    ]
+def write_page(
+    path: Path, title: str, made: Provenance, target: Target, report: dict[str, Any]
+) -> None:
+    preferred = ESTIMATORS["dr"]
     parts = [
-        html.paragraph(headline(report) + "."),
-        html.table(("", "estimate", "95% interval"), figure_rows(report)),
-        *map(html.paragraph, remarks(report) + [f"Note: {note}." for note in report["notes"]]),
-        html.intervals("Estimates and their 95% intervals", figures(report), "mean reward"),
-        _running(target),
-        _concentration(target),
-        html.heading("Arms" if len(arms) == len(arm_rows) else f"The top {_ARMS_LISTED} arms"),
-        html.table(("arm", "rows logged", "reward logged", "share under the policy"), arm_rows),
+        tag("h2", as_typed(headline(report))),
+        _estimates(report, preferred),
+        *(markup.aside(as_typed(remark)) for remark in remarks(report | {"warnings": []})),
+        tag("div", _running(target), _concentration(target), class_="plots"),
+        *_arms(report["arms"]),
     ]
-    html.write_page(path, title, parts)
+    document.write_page(path, title, made, parts, first=[_conclusion(report, preferred)])
+
+
+def _conclusion(report: dict[str, Any], preferred: str) -> Markup:
+    if report["warnings"]:
+        return markup.callout("Unreliable", map(as_typed, report["warnings"]), "bad")
+    value, low, high = map(figure, figures(report)[preferred])
+    logged = figure(report["logged"])
+    return markup.callout(
+        f"The policy would have earned a mean reward of about {value}",
+        [f"Its 95% interval is {low} to {high}. The policy in the log earned {logged}."],
+    )
+
+
+def _estimates(report: dict[str, Any], preferred: str) -> Markup:
+    estimates = figures(report)
+    bars = markup.interval_bars(estimates)
+    mark = " " + tag("span", "prefer this one", class_="pill good")
+    rows = (
+        [
+            markup.keyed(name, number) + (mark if name == preferred else ""),
+            figure(value),
+            f"{figure(low)} to {figure(high)}" + bars[name],
+        ]
+        for number, (name, (value, low, high)) in enumerate(estimates.items())
+    )
+    return markup.table(("Estimator", "Mean reward", "95% interval"), rows)
+
+
+def _arms(arms: dict[str, Any]) -> list[Markup]:
+    ranked = sorted(arms.items(), key=lambda arm: -arm[1]["policy_share"])[:_ARMS_LISTED]
+    rows = (
+        (markup.name(name), figure(arm["rows"]), figure(arm["reward"]), chance(arm["policy_share"]))
+        for name, arm in ranked
+    )
+    some = f"The {len(ranked)} of {len(arms):,} arms that the policy shows most"
+    return [
+        tag("h2", some if len(ranked) < len(arms) else "Arms"),
+        markup.table(("Arm", "Rows logged", "Reward logged", "Share under the policy"), rows),
+    ]
 
 
 def _running(target: Target) -> Markup:
@@ -47,17 +85,18 @@ def _running(target: Target) -> Markup:
     )
     series = {
         "as logged": logged / count,
-        "IPS": earned / count,
-        "self-normalised IPS": earned / np.where(weight > 0, weight, np.nan),
+        ESTIMATORS["ips"]: earned / count,
+        ESTIMATORS["snips"]: earned / np.where(weight > 0, weight, np.nan),
     }
-    caption = "The estimates as the log goes on: a jump is one heavy row"
-    return html.lines(caption, ends + 1, series, "rows so far", "mean reward")
+    x = number_axis("rows so far", 0, len(rows))
+    y = fitted_axis("(a jump is one heavy row)", np.array(list(series.values())))
+    return plots.lines("The estimates as the log goes on", x, y, ends + 1, series)
 
 
 def _concentration(target: Target) -> Markup:
     carried = np.append(0, np.sort(target.weights)[::-1].cumsum())
     ends = np.linspace(0, len(carried) - 1, _POINTS).astype(int)
-    share = 100 * ends / ends[-1]
-    series = {"this policy": 100 * carried[ends] / carried[-1], "equal weights": share}
-    caption = "How much of the estimate the heaviest rows carry"
-    return html.lines(caption, share, series, "heaviest rows (%)", "weight (%)")
+    share = ends / ends[-1]
+    series = {"this policy": carried[ends] / carried[-1], "equal weights": share}
+    x, y = (number_axis(title, 0, 1, is_percent=True) for title in ("heaviest rows", ""))
+    return plots.lines("How much of the estimate the heaviest rows carry", x, y, share, series)

@@ -1,110 +1,118 @@
-"""How a replay's experiments stood along the way, and the page that shows it."""
+"""How a replay's experiments stood along the way, for the plots of its page."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from stream_ts.compiled import Array
-from stream_ts.offline import html
+from stream_ts.events.messages import Adjust
+from stream_ts.events.values import text
+from stream_ts.model.model import Model
 from stream_ts.offline.logs.stretch import Stretch
 from stream_ts.offline.replay.replay import Replay
 
+FOLLOWED = 50
 _SAMPLES = 120
-_PLOTTED_EXPERIMENTS = 20
-_PLOTTED_ARMS = 10
-_COUNTS = ("selections", "wins", "losses", "pending")
-_DAY_MS = 86_400_000
+
+
+class Moment(NamedTuple):
+    """How many events had been read, and the latest time among them in epoch seconds."""
+
+    events: int
+    time: float
+
+
+class _Sample(NamedTuple):
+    moment: Moment
+    arms: list[str]
+    traffic: Array
+    means: Array
+
+
+@dataclass
+class Course:
+    """One experiment through the log. The arrays have a column for each of `moments`.
+
+    `traffic` and `means` have a row for each arm asked for. A mean is NaN until its arm is tried.
+    """
+
+    moments: list[Moment]
+    traffic: Array
+    all_traffic: Array
+    means: Array
+    adjusted: list[Moment]
 
 
 class History:
-    """Keeps a bounded number of samples, evenly spaced in events, however long the log is."""
+    """Keeps a bounded number of samples, evenly spaced in events, however long the log is.
+
+    It follows `experiment`, or else the first `FOLLOWED` that the log creates.
+    """
 
     def __init__(self, experiment: str | None, segment: str | None) -> None:
-        self._experiment, self._segment = experiment, segment
+        self.segment = segment
         self._step = 1
-        self._events = self._time = 0
-        # The number of events, the time, and each experiment's selections and means.
-        self._samples: list[tuple[int, int, dict[str, tuple[Array, Array]]]] = []
+        self._now = Moment(0, 0.0)
+        self._samples: dict[str, list[_Sample]] = {experiment: []} if experiment else {}
+        self._room = 1 if experiment else FOLLOWED
+        self._adjusted: dict[str, list[Moment]] = defaultdict(list)
 
     def parts(self, stretch: Stretch, replay: Replay) -> Iterator[Stretch]:
         """The stretch in pieces. Feed each to the replay before taking the next."""
         start, length = 0, len(stretch.events)
-        while (self._events + length) // self._step > _SAMPLES:
+        while (self._now.events + length) // self._step > _SAMPLES:
             self._step *= 2
-            self._samples = [one for one in self._samples if one[0] % self._step == 0]
+            for samples in self._samples.values():
+                samples[:] = [one for one in samples if one.moment.events % self._step == 0]
         while start < length:
-            end = min(length, start + self._step - self._events % self._step)
-            yield stretch.only(np.arange(start, end))
-            self._events += end - start
-            self._time = max(self._time, int(stretch.times[end - 1]))
-            if self._events % self._step == 0:
+            end = min(length, start + self._step - self._now.events % self._step)
+            yield (part := stretch.only(np.arange(start, end)))
+            self._pass(part)
+            if self._now.events % self._step == 0:
                 self._sample(replay)
             start = end
         yield stretch.keep(np.zeros(length, bool))
 
-    def write(self, path: Path, title: str, report: dict[str, Any], notes: list[str]) -> None:
-        ledger = ", ".join(f"{count:,} {entry}" for entry, count in report["ledger"].items())
-        parts = [html.paragraph(line) for line in (*notes, f"Events: {ledger}.")]
-        for name, experiment in report["experiments"].items():
-            parts += [html.heading(name), _table(experiment["arms"])]
-            if (lift := experiment.get("lift")) and lift["low"] is not None:
-                estimate = {"lift": (lift["value"], lift["low"], lift["high"])}
-                parts.append(html.intervals("Lift over the holdout", estimate, "reward a try"))
-            parts += self._plots(name, experiment["arms"])
-        html.write_page(path, title, parts)
+    def course(self, final: Model, arms: list[str]) -> Course | None:
+        """It ends at the `final` model's figures. None if the experiment was not followed."""
+        if final.name not in self._samples and len(self._samples) == self._room:
+            return None
+        samples = [*self._samples.get(final.name, ()), self._sample_of(final)]
+        traffic, means = (
+            np.zeros((len(arms), len(samples))),
+            np.full((len(arms), len(samples)), np.nan),
+        )
+        for column, sample in enumerate(samples):
+            for row, arm in enumerate(arms):
+                if arm in sample.arms:
+                    at = sample.arms.index(arm)
+                    traffic[row, column], means[row, column] = sample.traffic[at], sample.means[at]
+        totals = np.array([sample.traffic.sum() for sample in samples])
+        moments = [sample.moment for sample in samples]
+        return Course(moments, traffic, totals, means, self._adjusted[final.name])
+
+    def _pass(self, part: Stretch) -> None:
+        latest = max(self._now.time, int(part.times.max()) / 1000)
+        self._now = Moment(self._now.events + len(part.events), latest)
+        for name in {text(event.experiment) for event in part.events if type(event) is Adjust}:
+            self._adjusted[name].append(self._now)
 
     def _sample(self, replay: Replay) -> None:
-        homes, figures = replay.homes(), {}
-        for name in (
-            [self._experiment] if self._experiment else sorted(homes)[:_PLOTTED_EXPERIMENTS]
-        ):
+        homes = replay.homes()
+        unseen = (name for name in homes if name not in self._samples)
+        self._samples |= {name: [] for name in islice(unseen, self._room - len(self._samples))}
+        for name, samples in self._samples.items():
             if name in homes:
-                model = homes[name].model(name)
-                each = model.posteriors(self._segment)
-                means = each["unit"] * each["alpha"] / (each["alpha"] + each["beta"])
-                figures[name] = model.counts(self._segment)["selections"], means
-        self._samples.append((self._events, self._time, figures))
+                samples.append(self._sample_of(homes[name].model(name)))
+            else:
+                samples.clear()
 
-    def _plots(self, name: str, arms: dict[str, Any]) -> Iterator[Any]:
-        samples = [sample for sample in self._samples if name in sample[2]]
-        if not samples:
-            return
-        names = list(arms)
-        shown = sorted(names, key=lambda arm: -arms[arm]["wins"] - arms[arm]["losses"])
-        shown = shown[:_PLOTTED_ARMS]
-        some = f" (the {len(shown)} most tried arms)" if len(shown) < len(names) else ""
-        estimates = {arm: (arms[arm]["mean"], arms[arm]["low"], arms[arm]["high"]) for arm in shown}
-        yield html.intervals(f"Mean reward, with its 95% interval{some}", estimates, "reward a try")
-
-        counts, times, _ = (np.array(column) for column in zip(*samples, strict=True))
-        is_timed = times[0] > _DAY_MS and len(set(times)) > len(times) / 2
-        x, label = (times.astype("datetime64[ms]"), "UTC") if is_timed else (counts, "events")
-        selections, means = np.full((2, len(samples), len(names)), np.nan)
-        for row, sample in enumerate(samples):
-            chosen, mean = sample[2][name]
-            selections[row, : len(chosen)], means[row, : len(mean)] = chosen, mean
-        new = np.diff(np.nan_to_num(selections), axis=0, prepend=0).clip(0)
-        is_busy = new.sum(axis=1) > 0
-        shares = 100 * new[is_busy] / new[is_busy].sum(axis=1, keepdims=True)
-        for caption, at, values, unit in (
-            ("Share of traffic", x[is_busy], shares, "% of selections"),
-            ("Mean reward as it was learned", x, means, "reward a try"),
-        ):
-            if len(at) > 1:
-                series = {arm: values[:, names.index(arm)] for arm in shown}
-                yield html.lines(caption + some, at, series, label, unit)
-
-
-def _table(arms: dict[str, Any]) -> Any:
-    rows = (
-        [
-            name + ("" if arm["active"] else " (off)"),
-            *(f"{arm[count]:,}" for count in _COUNTS),
-            f"{arm['mean']:.4g}",
-            *(f"{arm[chance]:.1%}" for chance in ("p_best", "share")),
-        ]
-        for name, arm in arms.items()
-    )
-    return html.table(["arm", *_COUNTS, "mean", "p_best", "share"], rows)
+    def _sample_of(self, model: Model) -> _Sample:
+        counts, each = model.counts(self.segment), model.posteriors(self.segment)
+        traffic = np.maximum(counts["selections"], counts["wins"] + counts["losses"])
+        means = each["unit"] * each["alpha"] / (each["alpha"] + each["beta"])
+        return _Sample(self._now, model.arms, traffic, np.where(traffic > 0, means, np.nan))

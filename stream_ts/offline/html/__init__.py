@@ -1,0 +1,1 @@
+"""Self-contained HTML reports: no script, no outside file, and all text escaped."""

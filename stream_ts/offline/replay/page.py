@@ -1,0 +1,151 @@
+"""A replay's report as an HTML page."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from markupsafe import Markup
+
+from stream_ts.model.model import Model
+from stream_ts.offline.html import document, markup
+from stream_ts.offline.html.document import Provenance, as_typed
+from stream_ts.offline.html.figures import chance, figure, percent, plural
+from stream_ts.offline.html.markup import COLOURS, aside, name, tag
+from stream_ts.offline.replay.history import FOLLOWED, History
+from stream_ts.offline.replay.page_plots import course_plots
+
+_ARMS_LISTED = 100
+_SEGMENTS_LISTED = 20
+_COUNTS = ("selections", "wins", "losses", "pending")
+
+_Arms = dict[str, dict[str, Any]]
+
+
+def write_page(
+    path: Path,
+    title: str,
+    made: Provenance,
+    history: History,
+    models: dict[str, Model],
+    report: dict[str, Any],
+) -> None:
+    ledger = ", ".join(f"{count:,} {entry}" for entry, count in report["ledger"].items())
+    parts, experiments = [aside(f"Events: {ledger}.")], report["experiments"]
+    if len(experiments) > 1:
+        links = (tag("a", name(each), href=f"#e{at}") for at, each in enumerate(experiments))
+        parts.append(tag("nav", *links, class_="card legend", aria_label="Experiments"))
+    within = "" if history.segment is None else ", in segment " + name(history.segment) + " only"
+    for at, (experiment, figures) in enumerate(experiments.items()):
+        parts.append(tag("h2", name(experiment), within, id=f"e{at}"))
+        parts += _experiment(models[experiment], figures, history)
+    document.write_page(path, title, made, parts)
+
+
+def _experiment(model: Model, report: dict[str, Any], history: History) -> Iterator[Markup]:
+    ranked = sorted(report["arms"].items(), key=lambda arm: _rank(arm[1]), reverse=True)
+    arms = dict(ranked[:_ARMS_LISTED])
+    bids = {arm: settings.value for arm, settings in model.settings.arm_map().items()}
+    if set(bids.values()) == {1}:
+        bids = {}
+    is_rate = model.settings.reward != "amount"
+    if warnings := report.get("warnings"):
+        yield markup.callout("Take care", (as_typed(each["message"]) for each in warnings), "bad")
+    yield _verdict(model, report, ranked[0][0])
+    yield _table(arms, bids, is_rate)
+    if len(arms) < len(ranked):
+        yield aside(f"These are the leading {len(arms)} of {len(ranked):,} arms: --json has all.")
+    if bids:
+        yield aside("Arms are ranked by their reward times their bid.")
+    if model.settings.holdout:
+        yield _lift(report.get("lift"), is_rate and not bids and not report.get("bids"))
+    if goals := model.settings.goal_names():
+        yield _goals(arms, goals)
+    yield from _remarks(report, history.segment)
+    leaders = list(arms)[:COLOURS]
+    if course := history.course(model, leaders):
+        yield from course_plots(course, leaders, is_rate)
+    else:
+        yield aside(f"Only {FOLLOWED} experiments get plots. For this one's, add --experiment.")
+
+
+def _rank(arm: dict[str, Any]) -> tuple[bool, float, float]:
+    return arm["active"], round(arm["p_best"], 3), arm["selections"] + arm["wins"] + arm["losses"]
+
+
+def _verdict(model: Model, report: dict[str, Any], leader: str) -> Markup:
+    if report.get("learning") == "concluded":
+        return markup.callout("Concluded", ["Everyone gets " + name(str(model.settings.winner))])
+    best = chance(report["arms"][leader]["p_best"])
+    odds = name(leader) + f" has a {best} chance of being best."
+    match report.get("verdict"):
+        case "winner":
+            return markup.callout("There is a winner", [odds], "good")
+        case "no_difference":
+            return markup.callout("No difference that matters", [odds])
+    return markup.callout("Too early to call", [odds])
+
+
+def _table(arms: _Arms, bids: dict[str, float], is_rate: bool) -> Markup:
+    written = percent if is_rate else figure
+    bars = markup.interval_bars(
+        {key: (arm["mean"], arm["low"], arm["high"]) for key, arm in arms.items()}
+    )
+    columns: dict[str, Callable[[str], str]] = {
+        "Chance of best": lambda key: chance(arms[key]["p_best"]),
+        "Rate" if is_rate else "Mean reward": lambda key: written(arms[key]["mean"]),
+    }
+    columns["95% interval"] = lambda key: (
+        f"{written(arms[key]['low'])} to {written(arms[key]['high'])}" + bars[key]
+    )
+    if bids:
+        columns["Bid"] = lambda key: figure(bids[key]) if key in bids else ""
+    columns["Share"] = lambda key: chance(arms[key]["share"])
+    totals = [*_COUNTS, *([] if is_rate else ["reward_total"])]
+    rows = (
+        [
+            markup.keyed(key, number) + ("" if arm["active"] else " (off)"),
+            *(cell(key) for cell in columns.values()),
+            *(figure(arm.get(total, 0)) for total in totals),
+        ]
+        for number, (key, arm) in enumerate(arms.items())
+    )
+    titles = (total.replace("_", " ").capitalize() for total in totals)
+    return markup.table(["Arm", *columns, *titles], rows)
+
+
+def _lift(lift: dict[str, Any] | None, is_rate: bool) -> Markup:
+    if lift is None:
+        return aside("Lift over the holdout is measured for all traffic, and not for a segment.")
+    if lift["low"] is None:
+        held = plural(lift["holdout"]["tries"], "result")
+        return markup.callout("Lift over the holdout: too early", [f"The holdout has {held}."])
+    factor, unit = (100, "percentage points") if is_rate else (1, "in value a try")
+    value, low, high = (figure(factor * lift[key], 3) for key in ("value", "low", "high"))
+    relative = "" if lift["relative"] is None else f": {lift['relative']:+,.1%}"
+    return markup.callout(
+        f"Lift over the holdout{relative}",
+        [f"That is {value} {unit}, with a 95% interval of {low} to {high}."],
+        "good" if lift["low"] > 0 else "bad" if lift["high"] < 0 else "",
+    )
+
+
+def _goals(arms: _Arms, goals: list[str]) -> Markup:
+    def cell(reached: dict[str, float] | None) -> str:
+        return f"{figure(reached['wins'])}, worth {figure(reached['total'])}" if reached else ""
+
+    rows = (
+        [markup.keyed(key, number), *(cell(arm.get("goals", {}).get(goal)) for goal in goals)]
+        for number, (key, arm) in enumerate(arms.items())
+    )
+    return markup.table(["Goals reached by", *goals], rows)
+
+
+def _remarks(report: dict[str, Any], segment: str | None) -> Iterator[Markup]:
+    if visibility := report.get("visibility"):
+        seen = ", ".join(f"{each:.0%}" for each in visibility)
+        yield aside(f"How often each position of a slate is seen, from the first: {seen}.")
+    if segment is None and (segments := report.get("segments")):
+        more = len(segments) - _SEGMENTS_LISTED
+        listed = Markup(", ").join(map(name, segments[:_SEGMENTS_LISTED]))
+        rest = f" and {more:,} more" if more > 0 else ""
+        yield aside("These figures pool the segments ", listed, f"{rest}: --segment shows one.")
