@@ -12,12 +12,12 @@ from stream_ts.errors import StreamTsError
 from stream_ts.events.codec import decode, encode
 from stream_ts.events.messages import Adjust
 from stream_ts.events.values import text
+from stream_ts.kafka.admin import cluster_id
 from stream_ts.kafka.catch_up import caught_up
 from stream_ts.kafka.connection import Connection
-from stream_ts.kafka.reading import end_offsets, rejects_since
+from stream_ts.kafka.reading import end_offsets, open_reader, rejects_since
 from stream_ts.kafka.sending import sender
 from stream_ts.model.model import Model
-from stream_ts.offline.export.reader import cluster_id, open_reader
 from stream_ts.offline.logs.format import Header
 from stream_ts.offline.replay.repair import repair, warm_start
 from stream_ts.offline.replay.replay import Replay
@@ -69,9 +69,9 @@ class Install:
     def _adjusted_since_export(self, names: set[str]) -> Iterator[Adjust]:
         positions, topic = self.check_repair().positions, self._connection.topics.events
         with open_reader(self._connection) as reader:
+            spans = reader.spans(topic)
             for home in {home_of(name, len(positions)) for name in names}:
-                span = reader.span(topic, home)
-                since = range(max(span.start, positions[home]), span.stop)
+                since = range(max(spans[home].start, positions[home]), spans[home].stop)
                 for records in reader.records(topic, home, since):
                     found = (decode(raw) for raw in records.values if raw and b'"adjust"' in raw)
                     yield from (e for e in found if type(e) is Adjust and e.experiment in names)

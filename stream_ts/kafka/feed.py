@@ -4,41 +4,59 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 from stream_ts.engine.layout import OUTCOMES
 from stream_ts.engine.routing import home_of
 from stream_ts.engine.watermark import Progress
+from stream_ts.errors import StreamTsError
+from stream_ts.events.codec import UNREADABLE
 from stream_ts.kafka.admin import partition_count
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.follower import Follower
-from stream_ts.kafka.published import Partition, decode_progress, decode_published
+from stream_ts.kafka.model_reader import ModelReader
+from stream_ts.kafka.published import decode_progress
 from stream_ts.model.model import Model, report_of
 
 
 class ModelFeed:
     """Up to date on entering `async with`; `poll` keeps it so.
 
-    `models` is replaced, never changed, so another thread may read it.
+    With `experiments` it reads only their partitions, and so has only those partitions' ledgers.
+    `partition_count` is the one that the install's state was built with.
     """
 
-    def __init__(self, connection: Connection) -> None:
-        self.models: dict[str, Model] = {}
-        self.partitions: dict[int, Partition] = {}
+    def __init__(self, connection: Connection, experiments: Collection[str] | None = None) -> None:
+        self._reader = ModelReader(connection.topics.models, experiments)
+        self.partitions = self._reader.partitions
+        self.unreadable = self._reader.unreadable
         # By topic and partition, with the broker's time of each, in milliseconds.
         self.progress: dict[tuple[str, int], tuple[Progress, int]] = {}
-        self._connection = connection
+        self._connection, self._experiments = connection, experiments
+
+    @property
+    def models(self) -> dict[str, Model]:
+        """It is replaced, never changed, so another thread may read it."""
+        return self._reader.models
 
     async def __aenter__(self) -> Self:
         topics = self._connection.topics
-        self.partition_count = await asyncio.to_thread(partition_count, self._connection)
-        counts = {topics.models: self.partition_count, topics.progress: 1}
-        self._follower = await Follower(self._connection, counts).__aenter__()
+        count = await asyncio.to_thread(partition_count, self._connection, topics.models)
+        names = self._experiments
+        homes = range(count) if names is None else {home_of(name, count) for name in names}
+        self._follower = Follower(self._connection, {topics.models: homes, topics.progress: 1})
+        await self._follower.__aenter__()
         try:
-            self._take(await self._follower.existing())
+            async for records in self._follower.backlog():
+                self._take(records)
+            self._reader.settle()
+            if why := self.unreadable.get(""):
+                raise StreamTsError(why)
         except BaseException:
             await self.__aexit__()
             raise
+        self.partition_count = min([count, *(len(one.ends) for one, _ in self.progress.values())])
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -46,7 +64,8 @@ class ModelFeed:
 
     async def poll(self, timeout_s: float = 1.0) -> None:
         """Take in what has been published, waiting up to the timeout for something."""
-        self._take(await self._follower.latest(timeout_s))
+        self._take(await self._follower.fetch(timeout_s))
+        self._reader.settle()
 
     def ledger(self) -> dict[str, int]:
         total: Counter[str] = Counter()
@@ -70,16 +89,14 @@ class ModelFeed:
         return max(0.0, time.time() - known / 1000)
 
     def _take(self, records: Sequence[Any]) -> None:
-        models = {}
+        topic, heard = self._connection.topics.progress, {}
         for record in records:
-            if record.topic == self._connection.topics.progress:
-                progress = decode_progress(record.topic, record.value)
+            if record.topic == topic:
+                heard[record.key] = record
+            else:
+                self._reader.take(record.key, record.value)
+        for record in heard.values():
+            # Progress tells only a model's age, which then errs on the safe side.
+            with suppress(StreamTsError, *UNREADABLE):
+                progress = decode_progress(topic, record.value or b"")
                 self.progress[progress.topic, progress.partition] = progress, record.timestamp
-                continue
-            published = decode_published(record.topic, record.value)
-            if published.model:
-                models[published.model.name] = published.model
-            if published.partition:
-                self.partitions[published.partition.partition] = published.partition
-        if models:
-            self.models = self.models | models

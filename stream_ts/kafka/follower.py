@@ -1,7 +1,8 @@
 """Read compacted topics from the start, outside any group, and keep reading."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from typing import Any, Self
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -12,17 +13,26 @@ from stream_ts.kafka.connection import Connection
 
 _REQUEST_TIMEOUT_MS = 15_000
 _FETCH_BYTES = 8 * 1024 * 1024
+# Opening gives up once Kafka has brought nothing for this long.
+PATIENCE_S = 20.0
 
 
 class Follower:
-    """Use it in `async with`. `topics` gives each topic's partition count."""
+    """Use it in `async with`. `topics` gives each topic's partitions, or how many it has."""
 
-    def __init__(self, connection: Connection, topics: dict[str, int]) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        topics: Mapping[str, int | Collection[int]],
+        committed: bool = False,
+    ) -> None:
+        """With `committed`, a partition ends where its first open transaction starts."""
         self._connection = connection
+        self._isolation = "read_committed" if committed else "read_uncommitted"
         self._partitions = [
             TopicPartition(topic, number)
-            for topic, count in topics.items()
-            for number in range(count)
+            for topic, numbers in topics.items()
+            for number in (range(numbers) if isinstance(numbers, int) else numbers)
         ]
 
     async def __aenter__(self) -> Self:
@@ -31,17 +41,17 @@ class Follower:
             auto_offset_reset="earliest",
             enable_auto_commit=False,
             fetch_max_wait_ms=1000,
+            isolation_level=self._isolation,
             max_partition_fetch_bytes=_FETCH_BYTES,
             request_timeout_ms=_REQUEST_TIMEOUT_MS,
         )
         try:
-            await self.consumer.start()
-            self._ends = await self.consumer.end_offsets(self._partitions)
-        except KafkaError as error:
+            async with _patiently(self._connection):
+                await self.consumer.start()
+                self._ends = await self.consumer.end_offsets(self._partitions)
+        except BaseException:
             await self.__aexit__()
-            raise StreamTsError(
-                f"cannot reach Kafka at {self._connection.broker}: {error}"
-            ) from None
+            raise
         if self._partitions:
             self.consumer.assign(self._partitions)
         return self
@@ -51,27 +61,55 @@ class Follower:
         await asyncio.wait([asyncio.create_task(self.consumer.stop())], timeout=1)
         await self.consumer._client.close()
 
+    async def fetch(self, timeout_s: float) -> list[Any]:
+        """The next records, tombstones too, or none after the timeout."""
+        fetched = await self.consumer.getmany(timeout_ms=timeout_s * 1000)
+        return [record for records in fetched.values() for record in records]
+
+    async def backlog(self) -> AsyncIterator[list[Any]]:
+        """Each fetch, until all that was there at the start has come. Raises if Kafka goes away.
+
+        Compaction may have replaced some of that meanwhile, so it reads on to the ends of now.
+        """
+        for _ in range(2):
+            for partition, end in self._ends.items():
+                while records := await self._fetch(partition, end):
+                    yield records
+            self._ends = {one: self.consumer.highwater(one) or 0 for one in self._partitions}
+
     async def latest(self, timeout_s: float) -> Sequence[Any]:
-        """The next records, in order, or none after the timeout. Only each key's last is given."""
-        return _live(await self._fetch({}, timeout_s))
+        """Each key's last record in the next fetch, unless that is a tombstone."""
+        return list(_keep_last({}, await self.fetch(timeout_s)).values())
 
     async def existing(self) -> Sequence[Any]:
-        """The records that were there when this follower started, and perhaps some more."""
+        """Each key's last record in the backlog, unless that is a tombstone."""
         last: dict[Any, Any] = {}
-        for partition, end in self._ends.items():
+        async for records in self.backlog():
+            _keep_last(last, records)
+        return list(last.values())
+
+    async def _fetch(self, partition: Any, end: int) -> list[Any]:
+        """Some records of any partition, or none once this one has been read to `end`."""
+        async with _patiently(self._connection):
             while end and await self.consumer.position(partition) < end:
-                await self._fetch(last, 0.1)
-        return _live(last)
-
-    async def _fetch(self, last: dict[Any, Any], timeout_s: float) -> dict[Any, Any]:
-        """Bring `last`, which has each key's last record in the order written, up to date."""
-        fetched = await self.consumer.getmany(timeout_ms=timeout_s * 1000)
-        for partition, records in fetched.items():
-            for record in records:
-                last.pop((partition, record.key), None)
-                last[partition, record.key] = record
-        return last
+                if records := await self.fetch(0.1):
+                    return records
+        return []
 
 
-def _live(last: dict[Any, Any]) -> list[Any]:
-    return [record for record in last.values() if record.value is not None]
+@asynccontextmanager
+async def _patiently(connection: Connection) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(PATIENCE_S):
+            yield
+    except (KafkaError, TimeoutError) as error:
+        why = str(error) or f"it gave no answer in {PATIENCE_S:g} s"
+        raise StreamTsError(f"cannot reach Kafka at {connection.broker}: {why}") from None
+
+
+def _keep_last(last: dict[Any, Any], records: Iterable[Any]) -> dict[Any, Any]:
+    for record in records:
+        last.pop(place := (record.topic, record.partition, record.key), None)
+        if record.value is not None:
+            last[place] = record
+    return last

@@ -1,4 +1,12 @@
-"""The records of the models and progress topics. Each is JSON with a `version`."""
+"""The records of the models and progress topics. Each is JSON with a `version`.
+
+A model is published as a run of numbered parts: a base, which is the whole model, and then one
+difference after another. A base or a difference that is too long for a record takes several parts.
+
+The last part of a base has the experiment's name for its key, so compaction drops the base before
+only once this one is whole. A tombstone there says that the experiment is deleted. The other parts'
+keys add a bank and the part's number. A new run takes a bank that the run before it does not use.
+"""
 
 import cramjam
 import msgspec
@@ -8,44 +16,71 @@ from stream_ts.engine.watermark import Progress
 from stream_ts.events.stored import read_stored
 from stream_ts.model.model import Model
 
-VERSION = 1
-_PACKED = ("packed_counts", "packed_evidence", "packed_posteriors")
+VERSION = 2
+PARTITION_KEY = b""
+_END_OF_NAME = b"\xff"  # No UTF-8 text has this byte.
+_COMPRESSED_IN_VERSION_1 = ("packed_counts", "packed_evidence", "packed_posteriors")
 
 
 class Partition(msgspec.Struct):
-    """A partition's ledger at its last checkpoint. It follows that checkpoint's models."""
+    """A partition's ledger at its last checkpoint. It follows that checkpoint's models.
+
+    Offsets below `rules_from` were counted under rules 1.
+    """
 
     partition: int
     position: int
     watermark: int
     ledger: dict[str, int]
+    rules_from: int = 0
+
+
+class Part(msgspec.Struct, array_like=True):
+    """`run` is a random name. With `more`, the next part's data goes on from this one's."""
+
+    run: str
+    number: int
+    more: bool
+    data: bytes
 
 
 class Published(msgspec.Struct, omit_defaults=True):
-    """A record of the models topic: a model keyed by its name, or a partition with an empty key."""
+    """A record of the models topic. In version 1, each model was whole in one record."""
 
     version: int
-    model: Model | None = None
+    part: Part | None = None
     partition: Partition | None = None
+    model: Model | None = None
+
+
+def part_key(name: bytes, bank: int, number: int) -> bytes:
+    return b"%s%s%d.%d" % (name, _END_OF_NAME, bank, number)
+
+
+def name_in(key: bytes) -> bytes:
+    return key.partition(_END_OF_NAME)[0]
+
+
+def is_in_bank(key: bytes, bank: int) -> bool:
+    return key.partition(_END_OF_NAME)[2].startswith(b"%d." % bank)
 
 
 def decode_progress(topic: str, raw: bytes) -> Progress:
     return read_stored(f"a record of {topic}", raw, Progress, watermark.VERSION)
 
 
-def encode_models(models: list[Model], partition: Partition) -> dict[bytes, bytes]:
-    """The records that publish a checkpoint, by key."""
-    records = {}
-    for model in models:
-        packed = {name: bytes(cramjam.lz4.compress_block(getattr(model, name))) for name in _PACKED}
-        smaller = msgspec.structs.replace(model, **packed)
-        records[model.name.encode()] = msgspec.json.encode(Published(VERSION, model=smaller))
-    return records | {b"": msgspec.json.encode(Published(VERSION, partition=partition))}
+def encode_models(models: list[Model], partition: Partition) -> dict[bytes, bytes | None]:
+    from stream_ts.kafka.model_writer import ModelWriter
+
+    return ModelWriter(()).records(models, (), partition)
 
 
 def decode_published(topic: str, raw: bytes) -> Published:
     published = read_stored(f"a record of {topic}", raw, Published, VERSION)
     if model := published.model:
-        for name in _PACKED:
+        model.settings.learner = "textbook"
+        for name in _COMPRESSED_IN_VERSION_1:
             setattr(model, name, bytes(cramjam.lz4.decompress_block(getattr(model, name))))
+    if published.version == 1 and published.partition:
+        published.partition.rules_from = published.partition.position
     return published

@@ -27,5 +27,5 @@ def test_version_1_progress_and_parcels_open_whole():
 
 
 def test_a_later_version_is_refused():
-    with pytest.raises(StreamTsError, match=r"format version 2.*upgrade"):
-        decode_published("models", b'{"version": 2, "model": []}')
+    with pytest.raises(StreamTsError, match=r"format version 3.*upgrade"):
+        decode_published("models", b'{"version": 3, "model": []}')

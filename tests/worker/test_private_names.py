@@ -58,7 +58,11 @@ def test_each_override_still_has_its_original(kind):
         (ours._Thread, {"_turn", "_starts"}, [driver.AIOKafkaConsumerThread]),
         (ours.BatchConsumer, set(), [driver.Consumer]),
         (ours.BatchApp, {"_assigned_in"}, [faust.App]),
-        (Follower, {"_connection", "_partitions", "_ends", "_fetch"}, [aiokafka.AIOKafkaConsumer]),
+        (
+            Follower,
+            {"_connection", "_partitions", "_ends", "_fetch", "_isolation"},
+            [aiokafka.AIOKafkaConsumer],
+        ),
     ],
 )
 def test_each_private_name_in_use_still_exists(kind, own, theirs):

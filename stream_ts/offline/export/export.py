@@ -7,11 +7,12 @@ from stream_ts.engine.layout import NEVER
 from stream_ts.engine.routing import home_of
 from stream_ts.engine.shard import Shard
 from stream_ts.events.codec import encode
+from stream_ts.kafka.admin import cluster_id
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.feed import ModelFeed
+from stream_ts.kafka.reading import open_reader
 from stream_ts.offline.export.lines import tick_line
 from stream_ts.offline.export.partition import PartitionLog, Row, Scope
-from stream_ts.offline.export.reader import cluster_id, open_reader
 from stream_ts.offline.logs.format import VERSION, Header
 from stream_ts.offline.spool import Spool, in_lists
 
@@ -44,9 +45,12 @@ class Export:
             for cut in cuts
         ]
         with open_reader(connection) as reader:
+            # Decisions first, so that each of them has its request among the events.
+            decisions, events = reader.spans(topics.decisions), reader.spans(topics.events)
             for partition, cut in zip(self.partitions, cuts, strict=True):
                 own = [model for model in models if home_of(model.name, count) == cut.partition]
-                partition.read(reader, topics, own, self._part(cut.position / total))
+                spans = events[cut.partition], decisions[cut.partition]
+                partition.read(reader, topics, spans, own, self._part(cut.position / total))
         positions = {number: cut.position for number, cut in feed.partitions.items()}
         self.header = Header(
             VERSION,

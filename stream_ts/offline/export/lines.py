@@ -9,10 +9,9 @@ from stream_ts.errors import Refused
 from stream_ts.events import codec
 from stream_ts.events.messages import Experiment
 from stream_ts.model.model import Model
-from stream_ts.offline.logs.format import LoggedTick, Unreadable
+from stream_ts.offline.logs.format import LoggedTick, Unreadable, one_line
 
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-_ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
 
 
 def stamped(raw: bytes, time: int, marks: bytes = b"") -> bytes:
@@ -21,7 +20,7 @@ def stamped(raw: bytes, time: int, marks: bytes = b"") -> bytes:
         with suppress(UnicodeError):  # Of two fields with one name, the later counts.
             fields = _fields(raw).items()
             raw = codec.encode({key: value for key, value in fields if key not in ("ts", "answer")})
-    return b'%s%s,"ts":%.3f}' % (raw.translate(_ONE_LINE).strip()[:-1], marks, time / 1000)
+    return b'%s%s,"ts":%.3f}' % (one_line(raw)[:-1], marks, time / 1000)
 
 
 def answer_line(raw: bytes, time: int) -> bytes:

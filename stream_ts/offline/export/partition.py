@@ -22,11 +22,11 @@ from stream_ts.events.codec import UNREADABLE
 from stream_ts.events.messages import Adjust, Experiment, Request, Tick
 from stream_ts.events.values import text
 from stream_ts.kafka.published import Partition
+from stream_ts.kafka.reading import Reader
 from stream_ts.kafka.topics import Topics
 from stream_ts.model.model import Model
 from stream_ts.offline.export import lines as spell
 from stream_ts.offline.export.answers import Answers
-from stream_ts.offline.export.reader import Reader
 from stream_ts.offline.logs.format import Unreadable, decode_lines
 from stream_ts.offline.replay.replay import TracedEngine
 from stream_ts.offline.spool import Place, Spool
@@ -67,12 +67,15 @@ class PartitionLog:
         self._has_settings: dict[str, bool] = {}
 
     def read(
-        self, reader: Reader, topics: Topics, models: list[Model], done: Callable[[float], None]
+        self,
+        reader: Reader,
+        topics: Topics,
+        spans: tuple[range, range],
+        models: list[Model],
+        done: Callable[[float], None],
     ) -> None:
-        """Read up to the cut. `done` is told of each further share of the work."""
-        # Taken first, so that every decision in it has its request in `events`.
-        decisions = reader.span(topics.decisions, self.number)
-        events, position = reader.span(topics.events, self.number), self._cut.position
+        """Read up to the cut. `spans` are of events and decisions. `done` gets each share."""
+        (events, decisions), position = spans, self._cut.position
         self._lost_start = events.start > 0
         self.is_trimmed = self._lost_start or decisions.start > 0
         for records in reader.records(topics.events, self.number, range(events.start, position)):

@@ -23,6 +23,7 @@ from stream_ts.events.messages import (
 )
 
 VERSION = 1
+_ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
 
 
 class Header(msgspec.Struct, tag_field="type", tag="export", omit_defaults=True):
@@ -141,6 +142,11 @@ def read_header(name: str, raw: bytes) -> Header | None:
         return msgspec.json.decode(raw, type=Header)
     except codec.UNREADABLE as error:
         raise Refused("bad_event", f"{name} has a damaged header ({error}): export again") from None
+
+
+def one_line(raw: bytes) -> bytes:
+    """The same JSON, with no line break."""
+    return raw.translate(_ONE_LINE).strip()
 
 
 def moment(time_ms: int) -> str:
