@@ -9,19 +9,19 @@ from stream_ts.cli.picking import only_experiment
 from stream_ts.cli.report import printable
 from stream_ts.engine.routing import home_of
 from stream_ts.errors import StreamTsError
-from stream_ts.events.codec import decode, encode
+from stream_ts.events.codec import decode
 from stream_ts.events.messages import Adjust
 from stream_ts.events.values import text
 from stream_ts.kafka.admin import cluster_id
 from stream_ts.kafka.catch_up import caught_up
 from stream_ts.kafka.connection import Connection
-from stream_ts.kafka.reading import end_offsets, open_reader, rejects_since
-from stream_ts.kafka.sending import sender
+from stream_ts.kafka.reading import open_reader
 from stream_ts.model.model import Model
 from stream_ts.offline.logs.format import Header
 from stream_ts.offline.replay.repair import repair, warm_start
 from stream_ts.offline.replay.replay import Replay
 from stream_ts.offline.replay.without import Without
+from stream_ts.serving.change import make_changes
 
 
 class Install:
@@ -80,21 +80,8 @@ class Install:
         if not events:
             note("There is nothing to change, so nothing was sent.")
             return
-        connection, count = self._connection, self._feed.partition_count
-        raws = {encode(event): text(event.experiment) for event in events}
-        before = end_offsets(connection, connection.topics.rejects)
-        with sender(connection, count) as send:
-            send((name, raw) for raw, name in raws.items())
-        homes = {home_of(name, count) for name in raws.values()}
-        if asyncio.run(caught_up(connection, self._wait_s, homes))[1]:
-            raise StreamTsError(
-                "the change is in Kafka and will take effect when a worker reaches it, but none "
-                f"has in {self._wait_s:g} s: watch `stream-ts status`"
-            )
-        for reject in rejects_since(connection, before):
-            if (reject.original or "").encode() in raws:
-                raise StreamTsError(f"the worker refused some of the change: {reject.message}")
-        for name in dict.fromkeys(raws.values()):
+        make_changes(self._connection, events, self._wait_s)
+        for name in dict.fromkeys(text(event.experiment) for event in events):
             changes = [one for event in events if event.experiment == name for one in event.changes]
             sums = ", ".join(
                 f"{sum(getattr(change, field) for change in changes):+,} {field}"

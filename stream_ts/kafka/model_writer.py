@@ -33,6 +33,8 @@ PART_BYTES = 512 * 1024
 _SMALL_BYTES = 1024
 # What a record costs beside its data, with its tombstone.
 _OVERHEAD_BYTES = 150
+# Differences may outweigh their base this many times. More would slow a reader's start.
+RUN_WEIGHT = 3
 
 # In the order to write them. None is a tombstone.
 KeyedValues = dict[bytes, bytes | None]
@@ -81,7 +83,7 @@ class ModelWriter:
         return records
 
     def _difference(self, name: bytes, model: Model) -> KeyedValues | None:
-        """None if a base is due: once differences outweigh it, it is the quicker to read."""
+        """None if a base is due."""
         if (run := self._runs.get(name)) is None:
             return None
         if is_large(model):
@@ -100,7 +102,9 @@ class ModelWriter:
         sections, old_keys = sections_of(model), self._keys[name] - {name}
         data = pack(sections)
         bank = next(n for n in count() if not any(is_in_bank(key, n) for key in old_keys))
-        run = self._runs[name] = _Run(secrets.token_hex(6), bank, model, sections, len(data))
+        run = self._runs[name] = _Run(
+            secrets.token_hex(6), bank, model, sections, RUN_WEIGHT * len(data)
+        )
         if len(data) <= _SMALL_BYTES and not is_large(model):
             del self._runs[name]
         records = _parts(name, run, data)

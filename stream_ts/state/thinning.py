@@ -26,27 +26,32 @@ def thinned(model: Model, published: Model) -> Model:
     Counts stay exact, and so do all traffic's row and any cell whose own counts have changed.
     """
     known = len(published.segments)
-    if model.arms != published.arms or model.segments[:known] != published.segments:
+    before = published.settings, published.arms, published.segments
+    if (model.settings, model.arms, model.segments[:known]) != before:
         return model
-    cells = slice(len(model.arms), (1 + known) * len(model.arms))
+    arms = len(model.arms)
+    rows = {field: getattr(model, field)() for field in ("counts", "evidence", "posteriors")}
+    new, old = (
+        {
+            field: np.frombuffer(getattr(one, f"packed_{field}"), row.dtype)
+            for field, row in rows.items()
+        }
+        for one in (model, published)
+    )
+    mixed = {field: _opaque(new[field]).copy() for field in ("evidence", "posteriors")}
+    # The segments that both have, and then the row for one that has not been seen.
+    for cells in (slice(arms, (1 + known) * arms), slice(-arms, None)):
+        is_held = _is_near(new["posteriors"][cells], old["posteriors"][cells])
+        is_held &= new["counts"][cells] == old["counts"][cells]
+        for field, array in mixed.items():
+            np.copyto(array[cells], _opaque(old[field][cells]), where=is_held)
+    packed = {f"packed_{field}": array.tobytes() for field, array in mixed.items()}
+    return msgspec.structs.replace(model, **packed)
 
-    def both(field: str, like: Array) -> list[Array]:
-        return [np.frombuffer(getattr(one, field), like.dtype)[cells] for one in (model, published)]
 
-    is_held = _is_near(*both("packed_posteriors", model.posteriors()))
-    is_held &= np.equal(*both("packed_counts", model.counts()))
-    fields = {}
-    for field, like in (
-        ("packed_evidence", model.evidence()),
-        ("packed_posteriors", model.posteriors()),
-    ):
-        whole = np.dtype((np.void, like.itemsize))
-        mixed = np.frombuffer(getattr(model, field), whole).copy()
-        np.copyto(
-            mixed[cells], np.frombuffer(getattr(published, field), whole)[cells], where=is_held
-        )
-        fields[field] = mixed.tobytes()
-    return msgspec.structs.replace(model, **fields)
+def _opaque(records: Array) -> Array:
+    """The same memory, which numpy then copies a record at a time, not field by field."""
+    return records.view(np.dtype((np.void, records.itemsize)))
 
 
 def _is_near(true: Array, published: Array) -> Array:
