@@ -69,7 +69,7 @@ def changed_by(updates: Iterable[Update], old: Sections) -> Sections:
 
 def model_from(changed: Sections, old: Model | None) -> Model:
     """A model with these sections, and otherwise as `old`. Unknown sections are passed over."""
-    fields = {
+    fields: dict[str, Any] = {
         name: content if kind is bytes else msgspec.json.decode(content, type=kind)
         for name, content in changed.items()
         if (kind := _TYPES.get(name))
