@@ -60,7 +60,7 @@ def write_html(path: Path, summary: dict[str, Any]) -> None:
         markup.aside(f"{_title(summary)} {_MEANING}"),
         markup.table(
             [title.capitalize() for title in header],
-            ([markup.keyed(name, at), *cells] for at, (name, *cells) in enumerate(scores)),
+            ([markup.keyed(name, list(curves)), *cells] for name, *cells in scores),
         ),
         markup.tag("div", *drawn, class_="plots"),
         markup.tag("h2", "Traffic split"),

@@ -45,15 +45,15 @@ def _conclusion(report: dict[str, Any], preferred: str) -> Markup:
 
 def _estimates(report: dict[str, Any], preferred: str) -> Markup:
     estimates = figures(report)
-    bars = markup.interval_bars(estimates)
+    bars = markup.interval_bars(estimates, list(estimates))
     mark = " " + tag("span", "prefer this one", class_="pill good")
     rows = (
         [
-            markup.keyed(name, number) + (mark if name == preferred else ""),
+            markup.keyed(name, list(estimates)) + (mark if name == preferred else ""),
             figure(value),
             f"{figure(low)} to {figure(high)}" + bars[name],
         ]
-        for number, (name, (value, low, high)) in enumerate(estimates.items())
+        for name, (value, low, high) in estimates.items()
     )
     return markup.table(("Estimator", "Mean reward", "95% interval"), rows)
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from stream_ts.compiled import Array
-from stream_ts.offline.html.figures import to_step
+from stream_ts.offline.html.figures import reward
 
 # So few that the labels stay apart on a phone.
 _TICKS = 5
@@ -35,8 +35,7 @@ def number_axis(title: str, low: float, high: float, is_percent: bool = False) -
     if high - low <= abs(high) * 1e-9:
         low, high = low - abs(low) / 10, high + abs(high) / 10 or 1
     step = _round_up((high - low) / _TICKS)
-    factor, unit = (100, "%") if is_percent else (1, "")
-    labels = {at: to_step(at * factor, step * factor) + unit for at in _ticks(low, high, step)}
+    labels = {at: reward(at, step, is_percent) for at in _ticks(low, high, step)}
     return Axis(title, low, high, labels)
 
 

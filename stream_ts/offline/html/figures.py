@@ -19,8 +19,9 @@ def to_step(value: float, step: float) -> str:
     return f"{value:z,.{min(max(decimals, 0), _MOST_DECIMALS)}f}"
 
 
-def percent(value: float, digits: int = 3) -> str:
-    return f"{figure(100 * value, digits)}%"
+def reward(value: float, step: float, is_rate: bool) -> str:
+    """As `to_step`, and as a percentage if it is a rate."""
+    return f"{to_step(100 * value, 100 * step)}%" if is_rate else to_step(value, step)
 
 
 def chance(value: float) -> str:

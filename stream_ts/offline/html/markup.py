@@ -24,14 +24,14 @@ def name(text: str) -> Markup:
     return tag("bdi", _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text))
 
 
-def colour(number: int) -> str:
-    """The class that paints the series with this number. Those past `COLOURS` are grey."""
-    return f"series-{min(number, COLOURS)}"
+def colour(text: str, series: Sequence[str]) -> str:
+    """The class that paints a name. The first few of `series` have a colour; the rest are grey."""
+    return f"series-{series.index(text) if text in series[:COLOURS] else COLOURS}"
 
 
-def keyed(text: str, number: int) -> Markup:
+def keyed(text: str, series: Sequence[str]) -> Markup:
     """A name behind a dot of its series' colour."""
-    return tag("span", name(text), class_=f"key {colour(number)}")
+    return tag("span", name(text), class_=f"key {colour(text, series)}")
 
 
 def aside(*words: str) -> Markup:
@@ -59,7 +59,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Markup:
     return tag("div", whole, class_="card table", tabindex=0)
 
 
-def interval_bars(estimates: Mapping[str, tuple[float, float, float]]) -> dict[str, Markup]:
+def interval_bars(
+    estimates: Mapping[str, tuple[float, float, float]], series: Sequence[str]
+) -> dict[str, Markup]:
     """For each (value, low, high), a mark on a bar. All are drawn to one scale."""
     ends = [end for estimate in estimates.values() for end in estimate if math.isfinite(end)]
     least, most = min(ends, default=0), max(ends, default=0)
@@ -70,8 +72,8 @@ def interval_bars(estimates: Mapping[str, tuple[float, float, float]]) -> dict[s
     return {
         key: tag(
             "i",
-            class_=f"interval {colour(number)}",
+            class_=f"interval {colour(key, series)}",
             style="--at:{};--start:{};--end:{}".format(*map(place, estimate)),
         )
-        for number, (key, estimate) in enumerate(estimates.items())
+        for key, estimate in estimates.items()
     }

@@ -23,11 +23,13 @@ def lines(
     marks: Iterable[float] = (),
 ) -> Markup:
     """A line for each name, but for its values that are NaN. `marks` are dashed, along `x`."""
-    shapes = [
-        tag("polyline", points=_points(x.place(at), y.place(values)), class_=colour(number))
-        for number, values in enumerate(series.values())
-    ]
-    return _plot(caption, x, y, shapes[::-1], series, marks)
+    shapes = []
+    for name, values in reversed(list(series.items())):
+        points, paint = _points(x.place(at), y.place(values)), colour(name, list(series))
+        shapes.append(tag("polyline", points=points, class_=paint))
+        if points:
+            shapes.append(tag("path", d=f"M{points.split()[-1]}h0", class_=f"end {paint}"))
+    return _plot(caption, x, y, shapes, list(series), marks)
 
 
 def bands(
@@ -41,11 +43,11 @@ def bands(
         tag(
             "polygon",
             points=_points(np.append(across, across[::-1]), np.append(above, below[::-1])),
-            class_=colour(number),
+            class_=colour(name, list(shares)),
         )
-        for number, (below, above) in enumerate(pairwise(levels))
+        for name, (below, above) in zip(shares, pairwise(levels), strict=True)
     ]
-    return _plot(caption, x, y, shapes, shares, marks)
+    return _plot(caption, x, y, shapes, list(shares), marks)
 
 
 def _points(across: Array, up: Array) -> str:
@@ -58,7 +60,7 @@ def _plot(
     x: Axis,
     y: Axis,
     shapes: list[Markup],
-    names: Iterable[str],
+    names: list[str],
     marks: Iterable[float],
 ) -> Markup:
     heights = {f"{100 - y.place(value):.2f}": label for value, label in y.labels.items()}
@@ -89,6 +91,6 @@ def _plot(
             aside(x.title),
             class_="plot",
         ),
-        tag("div", *(keyed(name, number) for number, name in enumerate(names)), class_="legend"),
+        tag("div", *(keyed(name, names) for name in names), class_="legend"),
         class_="card",
     )

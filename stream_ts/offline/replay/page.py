@@ -1,6 +1,6 @@
 """A replay's report as an HTML page."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from markupsafe import Markup
 from stream_ts.model.model import Model
 from stream_ts.offline.html import document, markup
 from stream_ts.offline.html.document import Provenance, as_typed
-from stream_ts.offline.html.figures import chance, figure, percent, plural
+from stream_ts.offline.html.figures import chance, figure, plural, reward
 from stream_ts.offline.html.markup import COLOURS, aside, name, tag
 from stream_ts.offline.replay.history import FOLLOWED, History
 from stream_ts.offline.replay.page_plots import course_plots
@@ -42,34 +42,40 @@ def write_page(
 
 
 def _experiment(model: Model, report: dict[str, Any], history: History) -> Iterator[Markup]:
-    ranked = sorted(report["arms"].items(), key=lambda arm: _rank(arm[1]), reverse=True)
-    arms = dict(ranked[:_ARMS_LISTED])
-    bids = {arm: settings.value for arm, settings in model.settings.arm_map().items()}
-    if set(bids.values()) == {1}:
-        bids = {}
+    every = report["arms"]
+    ranked = sorted(every, key=lambda arm: _rank(every[arm]), reverse=True)
+    busiest = sorted(ranked, key=lambda arm: -_traffic(every[arm]))[:COLOURS]
+    plotted = [arm for arm in ranked if arm in busiest]
+    arms = {arm: every[arm] for arm in ranked[:_ARMS_LISTED]}
+    bids = {arm: own.value for arm, own in model.settings.arm_map().items() if own.value != 1}
     is_rate = model.settings.reward != "amount"
     if warnings := report.get("warnings"):
         yield markup.callout("Take care", (as_typed(each["message"]) for each in warnings), "bad")
-    yield _verdict(model, report, ranked[0][0])
-    yield _table(arms, bids, is_rate)
+    yield _verdict(model, report, ranked[0])
+    if model.settings.holdout:
+        yield _lift(report.get("lift"), is_rate and not bids and not report.get("bids"))
+    if course := history.course(model, plotted):
+        yield from course_plots(course, plotted, is_rate)
+    else:
+        yield aside(f"Only {FOLLOWED} experiments get plots. For this one's, add --experiment.")
+    if course and len(plotted) < len(ranked):
+        yield aside(f"The plots name the {len(plotted)} most tried of {len(ranked):,} arms.")
+    yield _table(arms, plotted, bids, is_rate)
     if len(arms) < len(ranked):
         yield aside(f"These are the leading {len(arms)} of {len(ranked):,} arms: --json has all.")
     if bids:
         yield aside("Arms are ranked by their reward times their bid.")
-    if model.settings.holdout:
-        yield _lift(report.get("lift"), is_rate and not bids and not report.get("bids"))
     if goals := model.settings.goal_names():
-        yield _goals(arms, goals)
+        yield _goals(arms, plotted, goals)
     yield from _remarks(report, history.segment)
-    leaders = list(arms)[:COLOURS]
-    if course := history.course(model, leaders):
-        yield from course_plots(course, leaders, is_rate)
-    else:
-        yield aside(f"Only {FOLLOWED} experiments get plots. For this one's, add --experiment.")
+
+
+def _traffic(arm: dict[str, Any]) -> float:
+    return float(max(arm["selections"], arm["wins"] + arm["losses"]))
 
 
 def _rank(arm: dict[str, Any]) -> tuple[bool, float, float]:
-    return arm["active"], round(arm["p_best"], 3), arm["selections"] + arm["wins"] + arm["losses"]
+    return arm["active"], round(arm["p_best"], 3), _traffic(arm)
 
 
 def _verdict(model: Model, report: dict[str, Any], leader: str) -> Markup:
@@ -85,32 +91,26 @@ def _verdict(model: Model, report: dict[str, Any], leader: str) -> Markup:
     return markup.callout("Too early to call", [odds])
 
 
-def _table(arms: _Arms, bids: dict[str, float], is_rate: bool) -> Markup:
-    written = percent if is_rate else figure
-    bars = markup.interval_bars(
-        {key: (arm["mean"], arm["low"], arm["high"]) for key, arm in arms.items()}
-    )
-    columns: dict[str, Callable[[str], str]] = {
-        "Chance of best": lambda key: chance(arms[key]["p_best"]),
-        "Rate" if is_rate else "Mean reward": lambda key: written(arms[key]["mean"]),
-    }
-    columns["95% interval"] = lambda key: (
-        f"{written(arms[key]['low'])} to {written(arms[key]['high'])}" + bars[key]
-    )
-    if bids:
-        columns["Bid"] = lambda key: figure(bids[key]) if key in bids else ""
-    columns["Share"] = lambda key: chance(arms[key]["share"])
-    totals = [*_COUNTS, *([] if is_rate else ["reward_total"])]
-    rows = (
-        [
-            markup.keyed(key, number) + ("" if arm["active"] else " (off)"),
-            *(cell(key) for cell in columns.values()),
-            *(figure(arm.get(total, 0)) for total in totals),
-        ]
-        for number, (key, arm) in enumerate(arms.items())
-    )
-    titles = (total.replace("_", " ").capitalize() for total in totals)
-    return markup.table(["Arm", *columns, *titles], rows)
+def _table(arms: _Arms, plotted: list[str], bids: dict[str, float], is_rate: bool) -> Markup:
+    estimates = {key: (arm["mean"], arm["low"], arm["high"]) for key, arm in arms.items()}
+    bars = markup.interval_bars(estimates, plotted)
+
+    def cells(key: str, arm: dict[str, Any]) -> dict[str, str]:
+        step = min(arm["high"] - arm["low"], arm["mean"]) / 20
+        mean, low, high = (reward(value, step, is_rate) for value in estimates[key])
+        return {
+            "Arm": markup.keyed(key, plotted) + ("" if arm["active"] else " (off)"),
+            "Chance of best": chance(arm["p_best"]),
+            "Rate" if is_rate else "Mean reward": mean,
+            "95% interval": f"{low} to {high}" + bars[key],
+            **({"Bid": figure(bids.get(key, 1))} if bids else {}),
+            "Share": chance(arm["share"]),
+            **{count.capitalize(): figure(arm[count]) for count in _COUNTS},
+            **({} if is_rate else {"Earned": figure(arm.get("reward_total", 0))}),
+        }
+
+    rows = [cells(key, arm) for key, arm in arms.items()]
+    return markup.table(list(rows[0]), (list(row.values()) for row in rows))
 
 
 def _lift(lift: dict[str, Any] | None, is_rate: bool) -> Markup:
@@ -129,13 +129,13 @@ def _lift(lift: dict[str, Any] | None, is_rate: bool) -> Markup:
     )
 
 
-def _goals(arms: _Arms, goals: list[str]) -> Markup:
+def _goals(arms: _Arms, plotted: list[str], goals: list[str]) -> Markup:
     def cell(reached: dict[str, float] | None) -> str:
         return f"{figure(reached['wins'])}, worth {figure(reached['total'])}" if reached else ""
 
     rows = (
-        [markup.keyed(key, number), *(cell(arm.get("goals", {}).get(goal)) for goal in goals)]
-        for number, (key, arm) in enumerate(arms.items())
+        [markup.keyed(key, plotted), *(cell(arm.get("goals", {}).get(goal)) for goal in goals)]
+        for key, arm in arms.items()
     )
     return markup.table(["Goals reached by", *goals], rows)
 

@@ -23,7 +23,7 @@ def course_plots(course: Course, arms: list[str], is_rate: bool) -> list[Markup]
     y = fitted_axis("(early swings may leave the plot)", course.means, is_rate)
     means = dict(zip(arms, course.means, strict=True))
     drawn = [
-        plots.bands("Share of traffic", x, *_shares(course, arms, at), marks),
+        plots.bands("Share of traffic", x, *_shares(course, arms, x.low, at), marks),
         plots.lines(f"{subject} as it was learned", x, y, at, means, marks),
     ]
     dashes = aside("A dashed line marks where a repair or a warm start changed the counts.")
@@ -35,11 +35,14 @@ def _along(course: Course) -> tuple[Axis, Array, list[float]]:
     events, times = np.array(course.moments).T
     if times[0] > _DAY_S and len(set(times)) > len(times) / 2 and times[-1] - times[0] > 4:
         return time_axis(times[0], times[-1]), times, [each.time for each in course.adjusted]
-    axis = number_axis("events read", events[0], events[-1])
-    return axis, events, [each.events for each in course.adjusted]
+    tries = np.diff(course.all_traffic, prepend=0).clip(0).cumsum()
+    marks = np.interp([each.events for each in course.adjusted], events, tries).tolist()
+    return number_axis("tries so far", 0, tries[-1]), tries, marks
 
 
-def _shares(course: Course, arms: list[str], at: Array) -> tuple[Array, dict[str, Array]]:
+def _shares(
+    course: Course, arms: list[str], start: float, at: Array
+) -> tuple[Array, dict[str, Array]]:
     """The edges of the steps, and each arm's share of the traffic between them."""
     counted = np.vstack([course.traffic, course.all_traffic - course.traffic.sum(axis=0)])
     # A repair or a reset takes counts away, which is no traffic.
@@ -52,4 +55,4 @@ def _shares(course: Course, arms: list[str], at: Array) -> tuple[Array, dict[str
     shares = dict(zip(arms, named, strict=True))
     if others.any():
         shares[" other arms"] = others
-    return np.append(at[0], at[ends]), shares
+    return np.append(start, at[ends]), shares
