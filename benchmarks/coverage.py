@@ -35,7 +35,7 @@ def simulated_log(rates: Array, floor: float | None, length: int, seed: int) -> 
     random = np.random.default_rng(seed)
     rows, luck = np.zeros(length, TRIAL), random.random(length)
     rows["line"] = rows["decision"] = np.arange(length)
-    rows["weight"] = 1
+    rows["weight"] = rows["count"] = 1
     if floor is None:
         rows["arm"] = random.choice(len(ARMS), length, p=FIXED_SHARES)
         rows["propensity"] = FIXED_SHARES[rows["arm"]]

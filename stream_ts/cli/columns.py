@@ -1,4 +1,4 @@
-"""The options that say how to read a table of impressions."""
+"""The options that say how to read a table."""
 
 from collections.abc import Callable
 from dataclasses import fields
@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from stream_ts.offline.tables.columns import USUAL_NAMES, Columns, option
+from stream_ts.offline.tables.columns import ROLES, Columns, option
 
 
 def column_options(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -24,9 +24,26 @@ def column_options(function: Callable[..., Any]) -> Callable[..., Any]:
                 option(role),
                 f"table_{role}",
                 metavar="COLUMN",
-                help=f"A table's {role} column, if not {', '.join(names.split()[:3])} or the like.",
+                help=f"A table's column for {meaning}.",
             )
-            for role, names in USUAL_NAMES.items()
+            for role, meaning in ROLES.items()
+        ),
+        click.option(
+            "--features",
+            "table_features",
+            metavar="COLUMNS",
+            multiple=True,
+            help="A table's columns of features, such as device,hour or 'user_*'.",
+        ),
+        click.option(
+            "--ignore",
+            "table_ignore",
+            metavar="COLUMNS",
+            multiple=True,
+            help="A table's columns that do not bear on the answer.",
+        ),
+        click.option(
+            "--wide", "table_wide", is_flag=True, help="A table has one column for each arm."
         ),
         click.option(
             "--day-first/--month-first",

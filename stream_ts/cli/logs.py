@@ -22,6 +22,11 @@ AnyLog = Log | TableLog
 _UNNAMED = "table"
 
 
+def say(remark: str) -> None:
+    """Tell the user something about how a file was read."""
+    note(printable(f"Note: {remark}."))
+
+
 @contextmanager
 def open_log(file: str, columns: Columns, experiment: str | None) -> Iterator[AnyLog]:
     """`experiment` names the experiment of a table that has no column for it."""
@@ -40,7 +45,7 @@ def open_log(file: str, columns: Columns, experiment: str | None) -> Iterator[An
                     table = stack.enter_context(open_table(path, columns, progress))
                 except StreamTsError as error:
                     raise StreamTsError(str(error).replace(str(path), name)) from None
-                log = TableLog(table, name, experiment or _UNNAMED)
-                for line in table.notes:
-                    note(printable(line))
+                log = TableLog(table, name, experiment or _UNNAMED, bool(columns.features))
+                for line in (table.summary, *table.notes):
+                    say(line)
         yield log

@@ -62,8 +62,8 @@ _CLASHES = {
 def command(file: str, columns: Columns, **options: Any) -> None:
     """Rebuild the report from a LOG, taking its decisions as what happened.
 
-    LOG is JSON Lines events, a CSV, TSV or Parquet table of impressions, or DSJSON; gzipped or
-    not; or - for standard input. Only --apply and --into reach Kafka.
+    LOG is JSON Lines events, DSJSON, or a table of tries or of sums in CSV, TSV, JSON or Parquet;
+    gzipped or not; or - for standard input. Only --apply and --into reach Kafka.
     """
     for option, others in _CLASHES.items():
         for other in others:
@@ -78,6 +78,8 @@ def command(file: str, columns: Columns, **options: Any) -> None:
                 f"{log.name} is a table of another system's choices: --verify and --explain need "
                 "a log of events, such as `stream-ts export` writes"
             )
+        if not isinstance(log, Log):
+            log.leave_out(options["without"])
         _replay(log, **options)
 
 
@@ -162,7 +164,8 @@ def _remarks(
     if header and (gap := header.gap()):
         yield f"The log is partial: {gap}. Counts start where it starts."
     if leaving.periods:
-        yield f"Left out {leaving.count:,} requests, decisions or tries."
+        count = leaving.count + (0 if isinstance(log, Log) else log.left_out)
+        yield f"Left out {count:,} requests, decisions or tries."
     elif header and header.events not in (None, read):
         yield f"The log has {read:,} events, but was exported with {header.events:,}."
     if verifier:

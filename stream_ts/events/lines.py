@@ -1,21 +1,36 @@
 """A JSON Lines stream, cut into lines as they arrive."""
 
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+import codecs
+import json
 from collections.abc import Iterator
 from io import BufferedIOBase
+from itertools import chain
 
 from stream_ts.errors import StreamTsError
 
 _BLOCK_BYTES = 2 * 1024 * 1024
+_WIDE_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 
 
 def line_blocks(stream: BufferedIOBase, longest: int) -> Iterator[list[bytes]]:
     """The whole lines of each read. One longer than `longest` may be cut, but stays longer."""
-    rest, first = b"", True
-    while chunk := stream.read1(_BLOCK_BYTES):
-        if first and chunk.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-            raise StreamTsError("the events are in UTF-16: save them as UTF-8")
-        *lines, rest = (rest + (chunk.removeprefix(BOM_UTF8) if first else chunk)).split(b"\n")
-        rest, first = rest[: longest + 1], False
+    rest = b""
+    for chunk in _in_utf8(stream):
+        *lines, rest = (rest + chunk).split(b"\n")
+        rest = rest[: longest + 1]
         yield lines
     yield [rest]
+
+
+def _in_utf8(stream: BufferedIOBase) -> Iterator[bytes]:
+    """UTF-8 is not decoded here, so that a bad byte spoils only its own line."""
+    chunks = iter(lambda: stream.read1(_BLOCK_BYTES), b"")
+    first = next(chunks, b"")
+    if not first.startswith(_WIDE_MARKS):
+        yield from chain([first.removeprefix(codecs.BOM_UTF8)], chunks)
+        return
+    try:
+        texts = codecs.iterdecode(chain([first], chunks), json.detect_encoding(first))
+        yield from map(str.encode, texts)
+    except UnicodeError as error:
+        raise StreamTsError(f"the events are damaged text ({error}): save them as UTF-8") from None

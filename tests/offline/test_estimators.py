@@ -17,7 +17,7 @@ RATES = PROBLEMS["10% to 50%"]
 def trials_of(arms, rewards, propensities, offers=((0, 1),), segments=(None,), **columns):
     rows = np.zeros(len(arms), TRIAL)
     count = np.arange(len(arms))
-    given = {"arm": arms, "reward": rewards, "propensity": propensities, "weight": 1}
+    given = {"arm": arms, "reward": rewards, "propensity": propensities, "weight": 1, "count": 1}
     for name, column in ({"line": count, "decision": count} | given | columns).items():
         rows[name] = column
     return Trials(rows, ARMS[: max(map(max, offers)) + 1], list(offers), list(segments))

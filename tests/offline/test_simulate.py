@@ -125,7 +125,7 @@ def test_an_accent_is_one_name_however_it_is_encoded_and_lookalikes_get_a_note(t
     rows = "caf\u00e9,a,900,9\ncafe\u0301,b,900,9\nCaf\u00e9,a,900,9\n"
     result = invoke(saved(tmp_path, "test,arm,impressions,clicks\n" + rows), "--json")
     assert json.loads(result.stdout)["tests"] == 2
-    assert "'Caf\u00e9' and 'caf\u00e9' count as two tests" in result.stderr
+    assert "'Caf\u00e9' and 'caf\u00e9' count as two experiments" in result.stderr
 
 
 def test_the_page_does_not_replace_the_table(tmp_path):
@@ -142,11 +142,11 @@ def test_a_config_without_experiments_is_refused_as_such(tmp_path):
     ("text", "message"),
     [
         ("", "is empty"),
-        ("arm,clicks\na,1\n", "expected one column named 'impressions'"),
-        ("arm,impressions,clicks\n", "no impressions"),
-        ("arm,impressions,clicks\na,10,11\n", "line 2 has 11 clicks from 10"),
-        ("arm,impressions,clicks\na,10,1\nb,10,0.5\n", "line 3 has '0.5' for a count"),
-        ("arm,impressions,clicks\n,10,1\n", "line 2 does not name its arm"),
+        ("arm,clicks\na,100\n", "--tries"),
+        ("arm,impressions,clicks\n", "no rows"),
+        ("arm,impressions,clicks\na,10,11\n", "line 2 has 11 'clicks' from 10"),
+        ("arm,impressions,clicks\na,10,1\nb,10.5,0\n", "tries on line 3: found '10.5'"),
+        ("arm,impressions,clicks\na,90,1\n,10,1\n", "arm on line 3"),
     ],
 )
 def test_a_bad_table_is_refused_with_its_cause(tmp_path, text, message):

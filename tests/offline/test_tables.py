@@ -1,3 +1,4 @@
+import csv
 import gzip
 import json
 import math
@@ -52,6 +53,9 @@ def with_times(*times):
 
 SAVED = {
     "clean": CLEAN,
+    "utf-16": CLEAN.encode("utf-16"),
+    "json lines": "".join(json.dumps(row) + "\n" for row in csv.DictReader(CLEAN.splitlines())),
+    "json array": json.dumps(list(csv.DictReader(CLEAN.splitlines())), indent=2),
     "gzip": gzip.compress(CLEAN.encode()),
     "bom and mixed line ends": "\ufeff" + CLEAN.replace("\n", "\r\n", 2),
     "title and blank rows": "Clicks, by arm\n\n" + CLEAN.replace("\n", "\n,,,\n\n"),
@@ -91,7 +95,8 @@ def test_parquet_reads_like_text(read, tmp_path):
 
 def test_lines_are_the_files_own_and_chunks_keep_time_order(read, monkeypatch):
     monkeypatch.setattr(table, "CHUNK_ROWS", 2)
-    found = read('title\n\narm,click,ts,note\na,1,9,"two\nlines"\n\nb,0,3,\nc,0,3\nd,1,1,\n')
+    rows = 'a,1,1.9e9,"two\nlines"\n\nb,0,1.3e9,\nc,0,1.3e9\nd,1,1.1e9,\n'
+    found = read("title\n\narm,click,ts,note\n" + rows)
     assert (found["arm"], found["line"]) == (list("dbca"), [9, 7, 8, 4])
 
 
@@ -128,7 +133,7 @@ def test_a_repeated_row_counts_once_and_is_named(read):
         ("arm;click\na;1.234", "--decimal", {"decimal": "comma"}, "reward", 1234),
         ("arm,click\na,", "line 2.*--empty-reward", {"empty_reward": 0}, "reward", 0),
         ("arm,click,revenue\na,1,5", "'click', 'revenue'", {"reward": "Revenue"}, "reward", 5),
-        ("banner,click\na,1", "'banner'.*--arm", {"arm": "banner"}, "arm", "a"),
+        ("hue,size,click\na,b,1", "'hue'.*--arm", {"arm": "hue"}, "arm", "a"),
         ("arm,click,slot\na,1,top", "line 2.*'top'", {"position": ""}, "position", 0),
     ],
 )
@@ -153,14 +158,14 @@ def dsjson(**fields):
         ("arm,click\na,1\nb,0,5\n", "line 3 has 3 cells"),
         ('arm,click\n"a,1\nb,0\n', "line 2 has a stray or unclosed quote"),
         ("arm,click,ts\na,1,2025-01-01\nb,1,soon\n", "time on line 3: found 'soon'"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        ("arm,click\ncaf\u00e9,1".encode("latin-1"), "not UTF-8"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "unfinished gzip"),
         (b"PAR1 and no more", "log"),
         (b"PK\x03\x04", "save the table as CSV"),
         (dsjson() + dsjson(_outcomes=[]), "line 2.*multi-slot"),
         (dsjson(_label_ca={}), "continuous"),
         (dsjson(pdrop=1), "pdrop"),
-        (dsjson(c={"_multi": [{"_tag": "x"}, {"_tag": "x"}]}), "same _tag"),
+        ("arm,revenue\na,$1\nb,\u20ac2", "one currency"),
     ],
 )
 def test_what_cannot_be_read_is_refused_by_name(read, content, message):
@@ -172,7 +177,7 @@ def test_dsjson_arms_keep_their_names_when_their_order_changes(read):
     tea, milk = {"_tag": "tea"}, {"i": {"id": "milk"}}
     found = read(dsjson(c={"_multi": [tea, milk]}) + dsjson(c={"_multi": [milk, tea]}, pdrop=0.75))
     assert found["arm"] == ["milk", "tea"]
-    assert found["candidates"] == [("milk", "tea")] * 2
+    assert found["offer"] == [("milk", "tea")] * 2
     assert (found["reward"], found["weight"]) == ([1, 1], [1, 4])
 
 
@@ -180,7 +185,7 @@ def test_a_deferred_action_counts_only_once_activated(read):
     activated = dsjson(DeferredAction=True, o=[{"ActionTaken": True}])
     found = read(dsjson(DeferredAction=True) + activated + dsjson(_skipLearn=True))
     assert found["line"] == [2]
-    assert "2 deferred actions" in found["notes"][0]
+    assert "lines 1, 3: deferred actions" in found["notes"][0]
 
 
 def test_the_format_is_told_from_the_content(tmp_path):
@@ -205,11 +210,65 @@ def test_a_last_row_of_totals_is_left_out_and_an_arm_named_total_is_not(read):
     found = read("arm,click\na,1\nb,1\nTotal,2\n")
     assert (found["arm"], found["notes"]) == (
         ["a", "b"],
-        ["left out line 4, which is a row of totals"],
+        ["left out line 4: totals"],
     )
     assert read("arm,click\ntotal,1\nb,1\ntotal,0\n")["arm"] == ["total", "b", "total"]
 
 
-def test_a_table_of_sums_is_not_taken_for_impressions(read):
-    with pytest.raises(StreamTsError, match="look like sums"):
-        read("variant,impressions,clicks\nA,1000,30\nB,1000,50\n", reward="clicks")
+def test_dsjson_goes_by_the_label_index_and_passes_over_what_vowpal_wabbit_does(read):
+    actions = {"_multi": [{"_tag": "x"}, {"_tag": "y"}, {"_tag": "y"}]}
+    good = dsjson(_labelIndex=2, _label_Action=1, a=[3, 1, 2], c=actions)
+    skipped = ["checkpoint\n", good[:30] + "\n", dsjson(a=[]), dsjson(pdrop=1)]
+    found = read("".join([*skipped, good, dsjson(_labelIndex=3, c=actions)]))
+    assert (found["line"], found["arm"], found["offer"]) == ([5], ["y#2"], [("x", "y", "y#2")])
+    assert [note.split(":")[0] for note in found["notes"]] == [
+        f"left out {lines}" for lines in ("line 1", "lines 2, 6", "line 3", "line 4")
+    ]
+
+
+def test_dsjson_features_are_those_that_vowpal_wabbit_reads(read):
+    actions = [{"_tag": "tea", "j": [{"hot": True}, {"size": 2}]}, {"_tag": "milk"}]
+    found = read(dsjson(c={"u": {"age": 3, "_id": 7, "_text": "a b"}, "_multi": actions}))
+    assert json.loads(found["context"][0]) == {
+        "features": {"u": {"age": 3, "text": ["a", "b"]}},
+        "candidates": {"tea": {"features": {"j": {"hot": True, "size": 2}}}},
+    }
+
+
+def test_named_columns_are_features_and_ids_stay_text(read):
+    found = read("arm,click,u_age,u_id,os,x\na,1,3.5,7,,9\n", features=("u_*,os",))
+    assert json.loads(found["context"][0]) == {"features": {"u_age": 3.5, "u_id": "7", "os": None}}
+
+
+@pytest.mark.parametrize("header", ["time", "timestamp", "date"])
+def test_a_number_that_is_no_plausible_time_is_ignored_unless_it_was_named(read, header):
+    content = f"arm,click,{header}\na,1,12.5\nb,0,3\nb,0,2600000\n"
+    assert read(content)["time"] == [-1] * 3
+    with pytest.raises(StreamTsError, match="holds no times"):
+        read(content, time=header)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("hour", "25030115"),
+        ("ts", "202503011500"),
+        ("Date,Hour", "20250301,15"),
+        ("Day,Hour of day", "2025-03-01,15:00:00 - 15:59:59"),
+        ("date,time", '"Mar 1, 2025",3 PM'),
+        ("year,month,day,hour,minute", "2025,3,1,15,0"),
+        ("first seen", "2025-03-01 15:00"),
+    ],
+)
+def test_a_time_is_put_together_from_its_parts(read, header, cells):
+    assert read(f"{header},arm,click\n{cells},a,1\n")["time"] == [1740841200000]
+
+
+@pytest.mark.parametrize("order", ["arm", "reward"])
+def test_a_sorted_file_does_not_look_like_a_trend(read, order):
+    rows = [(arm, int(row < wins)) for row in range(400) for arm, wins in [("a", 40), ("b", 80)]]
+    found = read(
+        "arm,click\n" + "".join(f"{a},{r}\n" for a, r in (sorted(rows) if order == "arm" else rows))
+    )
+    assert found["arm"][:400].count("a") == 200
+    assert sum(found["reward"][:400]) == 60

@@ -77,20 +77,21 @@ def _interval(
     the heavy ones: an arm that was dropped for bad luck is where the estimate is likeliest wrong.
     """
     rewards = rows["reward"]
-    variance = np.square(np.bincount(rows["decision"], terms)).sum()
+    variance = np.square(np.bincount(rows["decision"], terms / np.sqrt(rows["count"]))).sum()
+    mean = np.average(rewards, weights=rows["count"])
     least, most = min(0, rewards.min()), max(1, rewards.max())
     if ((rewards == 0) | (rewards == 1)).all():
         slope, curve = 1 - 2 * min(max(value, 0), 1), 1
     else:
-        spread = rewards - rewards.mean()
-        slope, curve = (spread**3).sum() / (spread @ spread or 1), 0
+        spread = rewards - mean
+        slope, curve = rows["count"] @ spread**3 / (rows["count"] @ spread**2 or 1), 0
     # Solve d^2 = z^2 (variance + sum(shares^2 (slope e - curve e^2))), where e = d * shifts.
-    squares = shares**2
-    shifts = shares / squares.sum() if thin else np.ones(len(shares))
+    squares = shares**2 / rows["count"]
+    shifts = shares / rows["count"] / squares.sum() if thin else np.ones(len(shares))
     a, b = 1 + _Z**2 * curve * (squares @ shifts**2), _Z**2 * slope * (squares @ shifts) / 2
     reach = math.sqrt(b * b + a * _Z**2 * variance)
-    low = value + (b - reach) / a - blind * max(0, rewards.mean() - least)
-    high = value + (b + reach) / a + blind * max(0, most - rewards.mean())
+    low = value + (b - reach) / a - blind * max(0, mean - least)
+    high = value + (b + reach) / a + blind * max(0, most - mean)
     if curve:
         high = min(high, max(1, value))
     if least == 0:

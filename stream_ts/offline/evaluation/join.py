@@ -108,7 +108,18 @@ class Join:
         """Add a row for each of a decision's tries. Until `finish`, a line numbers the decision."""
         shared = choice.line, choice.time, choice.line
         self._rows += [
-            (*shared, slot.reward, slot.propensity, 1, slot.arm, choice.segment, choice.offer, at)
+            (
+                *shared,
+                slot.reward,
+                slot.propensity,
+                1,
+                1,
+                0,
+                slot.arm,
+                choice.segment,
+                choice.offer,
+                at,
+            )
             for at, slot in enumerate(choice.slots)
             if slot.tried
         ]

@@ -55,7 +55,7 @@ def load_trials(
     progress: Progress = unreported,
 ) -> Trials:
     if format_of(path) != "events":
-        with open_table(path, columns, progress) as table:
+        with open_table(path, columns, progress, weighs=True) as table:
             return read_table(str(path), table, experiment)
     if columns != Columns():
         raise StreamTsError(
@@ -80,7 +80,8 @@ def with_propensities(file: str, trials: Trials, skip: bool) -> Trials:
     if bad.all():
         raise StreamTsError(
             f"{problem}. No row has one. Nothing can be estimated without the chance with which "
-            "each arm was shown; in a table, name its column with --propensity"
+            "each arm was shown; in a table, name its column with --propensity. If every arm had "
+            "the same chance, as in most A/B tests, say so with --even-split"
         )
     if not skip:
         raise StreamTsError(

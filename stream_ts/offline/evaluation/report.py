@@ -27,16 +27,17 @@ def evaluate(target: Target) -> dict[str, Any]:
     warnings = doubts(target, starved)
     report = {
         "experiment": trials.experiment,
-        "rows": len(rows),
-        "reward_total": float(rows["reward"].sum()),
+        "rows": round(rows["count"].sum()),
+        "reward_total": float(rows["reward"] @ rows["count"]),
         "logged": logged.value,
         "logged_low": logged.low,
         "logged_high": logged.high,
         **{key: one._asdict() for key, one in zip(ESTIMATORS, [*plain, robust], strict=True)},
-        "ess": effective_size(target.weights),
+        "ess": effective_size(target.weights, rows["count"]),
         "reliable": not warnings,
         "warnings": warnings,
         "notes": list(trials.notes),
+        "columns": trials.columns,
         "slates": bool(rows["position"].any()),
         "arms": _arms(target),
     }
@@ -47,8 +48,8 @@ def evaluate(target: Target) -> dict[str, Any]:
 
 def _arms(target: Target) -> dict[str, dict[str, float]]:
     rows, names = target.trials.rows, target.trials.arms
-    shown = np.bincount(rows["arm"], minlength=len(names)).tolist()
-    earned = np.bincount(rows["arm"], rows["reward"], len(names)).tolist()
+    shown = np.bincount(rows["arm"], rows["count"], len(names)).round().astype(int).tolist()
+    earned = np.bincount(rows["arm"], rows["reward"] * rows["count"], len(names)).tolist()
     shares = (target.traffic / target.traffic.sum()).tolist()
     return {
         name: {"rows": count, "reward": reward, "policy_share": share}

@@ -25,16 +25,17 @@ def predict(target: Target) -> tuple[Array, Array]:
         contexts * len(target.choices) + target.picks, return_inverse=True
     )
     pair_contexts, pair_picks = np.divmod(pairs, len(target.choices))
-    folds = rows["decision"] % _FOLDS
+    folds, weights = _folds(rows), rows["weight"]
 
     logged, chosen = np.zeros(len(rows)), np.zeros(len(rows))
     for fold in range(_FOLDS):
         held, taught = folds == fold, folds != fold
-        mean = rewards[taught].mean() if taught.any() else 0.0
+        sizes = weights[taught]
+        mean = np.average(rewards[taught], weights=sizes) if taught.any() else 0.0
         rest = rewards[taught] - mean
-        by_context = _effects(contexts[taught], rest, len(places), _CELL_PULL)
-        by_arm = _effects(arms[taught], rest, arm_count, _ARM_PULL)
-        by_cell = _effects(cells[taught], rest, len(keys), _CELL_PULL)
+        by_context = _effects(contexts[taught], rest, sizes, len(places), _CELL_PULL)
+        by_arm = _effects(arms[taught], rest, sizes, arm_count, _ARM_PULL)
+        by_cell = _effects(cells[taught], rest, sizes, len(keys), _CELL_PULL)
         logged[held] = (mean + by_context[contexts] + by_arm[arms] + by_cell[cells])[held]
 
         table = csr_array((by_cell, np.divmod(keys, arm_count)), shape=(len(places), arm_count))
@@ -44,8 +45,17 @@ def predict(target: Target) -> tuple[Array, Array]:
     return logged, chosen
 
 
-def _effects(groups: Array, rest: Array, count: int, pull: int) -> Array:
+def _folds(rows: Array) -> Array:
+    """Decisions are dealt at random, so that no fold follows a pattern in the log, and evenly for
+    each arm, so that none lacks one."""
+    _, firsts, decisions = np.unique(rows["decision"], return_index=True, return_inverse=True)
+    order = np.lexsort((np.random.default_rng(0).random(len(firsts)), rows["arm"][firsts]))
+    folds: Array = (order.argsort() % _FOLDS)[decisions]
+    return folds
+
+
+def _effects(groups: Array, rest: Array, sizes: Array, count: int, pull: int) -> Array:
     """Each group's shrunken mean of `rest`, which is then taken out of `rest`."""
-    effects = np.bincount(groups, rest, count) / (np.bincount(groups, minlength=count) + pull)
+    effects = np.bincount(groups, rest * sizes, count) / (np.bincount(groups, sizes, count) + pull)
     rest -= effects[groups]
     return effects

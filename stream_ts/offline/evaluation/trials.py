@@ -11,14 +11,16 @@ from stream_ts.errors import StreamTsError
 from stream_ts.learners.layout import record
 from stream_ts.offline.wording import listed
 
-# One arm shown in one position. `arm`, `segment` and `offer` index the lists of `Trials`.
+# One arm shown in one position. `arm`, `segment`, `offer` and `context` index lists in `Trials`.
 TRIAL = record(
     line="<i8",
     time="<i8",  # Epoch milliseconds, or -1.
     decision="<i8",  # Counts up from 0. The rows of one slate share it, and stand together.
     reward="<f8",
     propensity="<f8",  # NaN if missing or impossible.
-    weight="<f8",
+    weight="<f8",  # How many tries it stands for,
+    count="<f8",  # and how many of those were seen: more than 1 only in a table of sums.
+    context="<i4",
     arm="<i4",
     segment="<i4",
     offer="<i4",
@@ -51,6 +53,9 @@ class Trials:
     unit: str = "line"
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # Why no estimate from it can be relied on.
+    # JSON with a request's `features` and `candidates`.
+    contexts: list[str | None] = field(default_factory=lambda: [None])
+    columns: str | None = None  # Which of a table's columns were used.
 
     def without(self, dropped: Array, note: str) -> "Trials":
         return replace(self, rows=self.rows[~dropped], notes=[*self.notes, note])
@@ -59,7 +64,9 @@ class Trials:
         """Below this, an arm is all but not shown: it has under a tenth of an even share, and
         would come up fewer than a hundred times in the whole log."""
         sizes = np.array([len(offer) for offer in self.offers])
-        return min(100 / len(self.rows), 0.1 / float(sizes[self.rows["offer"]].mean()))
+        return min(
+            100 / float(self.rows["count"].sum()), 0.1 / float(sizes[self.rows["offer"]].mean())
+        )
 
 
 def pick_experiment(file: str, names: list[str], wanted: str | None) -> str:

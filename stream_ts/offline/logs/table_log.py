@@ -1,41 +1,58 @@
-"""Reads a table of impressions as a log: each row is a decision, paid at once or never."""
+"""Reads a table as a log. A row is a decision that is paid at once or never, or else sums."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count, groupby
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from stream_ts.errors import StreamTsError
-from stream_ts.events.messages import Decision, Experiment, Reward, Slot
+from stream_ts.events.messages import Adjust, Candidate, Decision, Experiment, Reward, Slot
 from stream_ts.offline.files import unreported
 from stream_ts.offline.logs.stretch import Stretch
-from stream_ts.offline.tables.table import Impressions, Table
+from stream_ts.offline.tables.changes import Sum, changes_of, context_of, sums_of
+from stream_ts.offline.tables.table import Rows, Table
 
 _WINDOW_MS = 1000
+_STRETCH_EVENTS = 100_000
+_MOST_WEIGHT = 1000
+
+# An event, its line and its time.
+_Item = tuple[Any, int, int]
 
 
 class TableLog:
-    """Rows that name no experiment belong to `experiment`. Rows with one id can be a slate."""
+    """Rows that name no experiment belong to `experiment`. Rows with one id can be a slate.
+
+    `left_out` counts the tries in sums that fell inside the periods given to `leave_out`.
+    """
 
     header = None
 
-    def __init__(self, table: Table, name: str, experiment: str) -> None:
+    def __init__(self, table: Table, name: str, experiment: str, contextual: bool = False) -> None:
         if table.smallest_reward < 0:
             raise StreamTsError(
                 f"{name} has rewards as low as {table.smallest_reward:g}, and an experiment counts "
                 "only rewards of 0 or more: shift the column, or name another with --reward"
             )
-        self.name, self._table, self._experiment = name, table, experiment
+        if table.largest_weight > _MOST_WEIGHT + 1:
+            raise StreamTsError(
+                f"{name} has a line that stands for {table.largest_weight:,.0f} decisions: the "
+                f"limit is {_MOST_WEIGHT:,}, a pdrop of 0.999"
+            )
+        self.name, self.table, self._experiment = name, table, experiment
         self.progress: Callable[[float], None] = unreported
-        reward = "fraction" if table.largest_reward <= 1 else "amount"
-        if reward == "amount":
-            table.notes.append(f"rewards reach {table.largest_reward:g}, so they count as amounts")
-        shared = {
-            "window": _WINDOW_MS / 1000,
-            "reward": "binary" if table.whole_rewards else reward,
-        }
+        self.left_out = 0
+        self._periods: Sequence[tuple[int, int]] = ()
+        self._contextual = contextual
+        if table.kind == "amount":
+            table.notes.append("the rewards count as amounts")
+        shared = {"window": _WINDOW_MS / 1000, "reward": table.kind}
+        if contextual:
+            shared["learner"] = "contextual"
         try:
             self._settings = [
                 msgspec.convert(
@@ -48,40 +65,88 @@ class TableLog:
                 f"{name} does not fit an experiment ({error}): check --arm and --experiment-column"
             ) from None
 
+    def leave_out(self, periods: Sequence[tuple[int, int]]) -> None:
+        """Only sums are left out here. Decisions are left out as those of any log are."""
+        if periods and not self.table.has_times:
+            raise StreamTsError(f"--without needs the times of {self.name}: name them with --time")
+        self._periods = periods
+
     def stretches(self) -> Iterator[Stretch]:
-        done, settings = 0, self._settings
-        for chunk in self._table.chunks():
-            # Without times, a row comes a millisecond after the last, so that windows still close.
-            count = len(chunk.line)
-            times = chunk.time if chunk.time[0] >= 0 else np.arange(done, done + count)
-            events: list[Any] = list(settings)
-            rows = [0] * len(events)
-            for row, event in self._events(chunk):
-                rows.append(row)
-                events.append(event)
-            stretch = Stretch(
-                [b""] * len(events), events, [None] * len(events), chunk.line[rows], times[rows]
+        items: list[_Item] = []
+        for item in self._adjustments() if self.table.are_sums else self._decisions():
+            if not items:
+                items = [(settings, item[1], item[2]) for settings in self._settings]
+            elif len(items) >= _STRETCH_EVENTS:
+                yield _stretch(items)
+                items = []
+            items.append(item)
+        last = _stretch(items or [(settings, 0, 0) for settings in self._settings])
+        last.ticks[None] = int(last.times[-1]) + _WINDOW_MS
+        yield last
+
+    def _adjustments(self) -> Iterator[_Item]:
+        """One event for each time and experiment."""
+        every = sums_of(self.table.chunks())
+        sums = [one for one in every if not self._is_left_out(one.time)]
+        self.left_out = round(sum(one.tries for one in every) - sum(one.tries for one in sums))
+        sums.sort(key=lambda one: (one.time, one.experiment or ""))
+        changes = changes_of(sums)
+        for (time, name), group in groupby(sums, attrgetter("time", "experiment")):
+            rows: list[Sum] = list(group)
+            ts = None if time < 0 else time / 1000
+            event = Adjust(
+                name or self._experiment, f"sums:{time}", [next(changes) for _ in rows], ts
             )
-            done, settings = done + count, []
-            if done == self._table.rows:
-                stretch.ticks[None] = int(times[-1]) + _WINDOW_MS
-            self.progress(done / self._table.rows)
-            yield stretch
+            yield event, rows[0].line, max(time, 0)
 
-    def _events(self, chunk: Impressions) -> Iterator[tuple[int, Decision | Reward]]:
-        arms, rewards, lines = chunk.arm.tolist(), chunk.reward.tolist(), chunk.line.tolist()
-        names, segments = chunk.experiment.tolist(), chunk.segment.tolist()
-        for rows in _showings(chunk):
-            first = rows[0]
-            name, id = names[first] or self._experiment, str(lines[first])
-            slate = [Slot(arms[row]) for row in rows] if len(rows) > 1 else None
-            yield min(rows), Decision(name, id, arms[first], None, slate, segments[first])
-            for row in rows:
-                if rewards[row]:
-                    yield min(rows), Reward(name, id, arms[row], rewards[row])
+    def _is_left_out(self, time: int) -> bool:
+        return any(start <= time < end for start, end in self._periods)
+
+    def _decisions(self) -> Iterator[_Item]:
+        """A row of a sampled log is repeated for those that it stands for."""
+        ids, done, owed = count(), 0, defaultdict[Any, float](float)
+        for chunk in self.table.chunks():
+            arms, rewards, lines = chunk.arm.tolist(), chunk.reward.tolist(), chunk.line.tolist()
+            names, segments = chunk.experiment.tolist(), chunk.segment.tolist()
+            times, weights = chunk.time.tolist(), chunk.weight.tolist()
+            for rows in _showings(chunk):
+                first, earliest, copies = rows[0], min(rows), 1
+                # Without times, a row comes a millisecond after the last, so that windows close.
+                place = lines[earliest], done + earliest if times[0] < 0 else times[earliest]
+                if weights[first] != 1:
+                    key = arms[first], rewards[first] > 0
+                    copies = round(owed[key] + weights[first])
+                    owed[key] += weights[first] - copies
+                name = names[first] or self._experiment
+                slate = [Slot(arms[row]) for row in rows] if len(rows) > 1 else None
+                seen = _features(chunk.context[first], arms[first]) if self._contextual else {}
+                for _ in range(copies):
+                    id = str(next(ids))
+                    yield (
+                        Decision(name, id, arms[first], None, slate, segments[first], **seen),
+                        *place,
+                    )
+                    for row in rows:
+                        if rewards[row]:
+                            yield Reward(name, id, arms[row], rewards[row]), *place
+            done += len(lines)
+            self.progress(done / self.table.rows)
 
 
-def _showings(chunk: Impressions) -> list[list[int]]:
+def _stretch(items: list[_Item]) -> Stretch:
+    events, lines, times = zip(*items, strict=True)
+    size = len(events)
+    return Stretch([b""] * size, list(events), [None] * size, np.array(lines), np.array(times))
+
+
+def _features(text: str | None, arm: str) -> dict[str, Any]:
+    """A decision's fields for the request's features, and those of the arm that was shown."""
+    context = context_of(text)
+    own = context.get("candidates", {}).get(arm)
+    return {"features": context.get("features"), "candidates": own and {arm: Candidate(**own)}}
+
+
+def _showings(chunk: Rows) -> list[list[int]]:
     """The rows of each decision, by position. Rows that make no whole slate stand alone."""
     if not chunk.position.any():
         return [[row] for row in range(len(chunk.line))]

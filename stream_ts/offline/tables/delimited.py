@@ -5,66 +5,99 @@ no rows at all for a file whose line ends are mixed.
 """
 
 import csv
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from stream_ts.errors import StreamTsError
 from stream_ts.offline.files import Progress, text_lines
-from stream_ts.offline.tables.columns import USUAL_NAMES, Columns, counts_impressions
+from stream_ts.offline.tables import names
+from stream_ts.offline.tables.columns import ROLES, Columns
+from stream_ts.offline.tables.totals import TOTAL
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
 _CELL_CHARS = 1 << 24
+_FIGURES = re.compile(r"[-+.,:/\d ]*\d[-+.,:/\d %]*")
+
+
+class _Guess(NamedTuple):
+    line: int
+    separator: str
+    cells: list[str]
+
+    def has_figures(self) -> bool:
+        return any(map(_FIGURES.fullmatch, self.cells))
+
+    def roles(self, columns: Columns) -> int:
+        """How many roles its cells could be the names of."""
+        keys = set(map(names.key, self.cells))
+        given = {
+            role
+            for role, name in columns.given().items()
+            if name and names.key(name) in keys and not name.isdigit()
+        }
+        return sum(
+            role in given or any(names.rank(role, cell) is not None for cell in self.cells)
+            for role in ROLES
+        )
 
 
 class Delimited:
-    """A text table. Its header is the early line that names the most columns of use."""
+    """A text table. Its header is the early line that names the most columns of use.
+
+    Where every line has figures and none names a column, the columns are called 1, 2, 3 and so on.
+    """
 
     def __init__(self, path: Path, columns: Columns) -> None:
         csv.field_size_limit(_CELL_CHARS)
         self._path = path
+        self.notes: list[str] = []
         guesses = [
-            (number, separator, next(csv.reader([line], delimiter=separator), []))
+            _Guess(number, mark, next(csv.reader([line], delimiter=mark, skipinitialspace=True)))
             for number, line in enumerate(islice(text_lines(path), _TITLE_LINES), 1)
-            for separator in _SEPARATORS
+            for mark in _SEPARATORS
         ]
 
-        def merit(guess: tuple[int, str, list[str]]) -> tuple[int, int]:
-            header = [name.strip() for name in guess[2]]
-            roles = sum(bool(columns.matches(role, header)) for role in USUAL_NAMES)
-            return roles, sum(map(bool, header))
+        def merit(guess: _Guess) -> tuple[bool, float, int]:
+            filled = sum(bool(cell.strip()) for cell in guess.cells)
+            return filled > 1, guess.roles(columns) - 2.5 * guess.has_figures(), filled
 
-        self._header_line, self.separator, self._header = max(guesses, key=merit)
-        self._located = columns.locate([name.strip() for name in self._header])
-        self.roles = list(self._located)
-        self.counts_impressions = counts_impressions(self._header)
+        best = max(guesses, key=merit)
+        self._skipped, self.separator, self.header = best
+        if best.has_figures() and not best.roles(columns):
+            width = len(best.cells)
+            self._skipped = next(one.line for one in guesses if len(one.cells) == width) - 1
+            self.header = [str(at + 1) for at in range(width)]
+            self.notes.append("it has no header, so its columns go by their numbers")
 
-    def rows(self, progress: Progress) -> Iterator[list[object]]:
-        """Each row's line, then its cell for each of `roles`."""
-        lines = islice(text_lines(self._path, progress), self._header_line, None)
+    def rows(self, progress: Progress) -> Iterator[list[Any]]:
+        """Each row's line, then its cells."""
+        lines = islice(text_lines(self._path, progress), self._skipped, None)
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
-        places = [found[0] for found in self._located.values()]
-        clock = self._located.get("time", [])[1:]
-        width, line = len(self._header), self._header_line + 1
+        width, line = len(self.header), self._skipped + 1
         try:
             for cells in reader:
                 if len(cells) != width:
                     cells = self._fitted(cells, line)
-                if cells != self._header and any(map(str.strip, cells)):
-                    if clock:
-                        cells[self._located["time"][0]] += " " + cells[clock[0]]
-                    yield [line, *map(cells.__getitem__, places)]
-                line = self._header_line + reader.line_num + 1
+                if cells != self.header and any(map(str.strip, cells)):
+                    yield [line, *cells]
+                line = self._skipped + reader.line_num + 1
         except csv.Error as error:
             raise StreamTsError(f"line {line} has a stray or unclosed quote: {error}") from None
 
     def _fitted(self, cells: list[str], line: int) -> list[str]:
         """Spreadsheets add and drop empty cells at the end of a row."""
-        width = len(self._header)
+        width = len(self.header)
+        beyond = "".join(cells[width:]).strip()
         if len(cells) == 1 and cells[0].startswith("#"):
             cells = []
-        if any(map(str.strip, cells[width:])):
+        elif re.fullmatch(TOTAL, beyond):  # Google Analytics labels its totals out there.
+            self.notes.append(f"left out line {line}: totals")
+            cells = []
+        elif beyond:
             raise StreamTsError(
                 f"line {line} has {len(cells)} cells, but the header has {width}: "
                 f"put quotes round any value that contains {self.separator!r}"

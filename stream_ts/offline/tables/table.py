@@ -1,11 +1,11 @@
-"""Check a table's values and give its rows in time order, in bounded memory."""
+"""Read a table, and give its rows in time order, in bounded memory."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -14,14 +14,16 @@ from stream_ts import limits
 from stream_ts.compiled import Array
 from stream_ts.errors import StreamTsError
 from stream_ts.offline.files import Progress, unreported
-from stream_ts.offline.tables import spellings
-from stream_ts.offline.tables.cells import Source, load_cells
-from stream_ts.offline.tables.columns import TOTALS, Columns
-from stream_ts.offline.tables.spellings import first_row
-from stream_ts.offline.wording import lookalikes, name_lines
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from stream_ts.offline.tables import suspects
+from stream_ts.offline.tables.columns import Columns
+from stream_ts.offline.tables.guessing import guess_roles
+from stream_ts.offline.tables.outcomes import add_outcomes
+from stream_ts.offline.tables.roles import Roles, as_given
+from stream_ts.offline.tables.rows import convert
+from stream_ts.offline.tables.sheet import Sheet, load_sheet
+from stream_ts.offline.tables.times import find_time
+from stream_ts.offline.tables.wide import unpivot
+from stream_ts.offline.wording import lookalikes
 
 CHUNK_ROWS = 100_000
 _DUCKDB: dict[str, Any] = {
@@ -30,17 +32,14 @@ _DUCKDB: dict[str, Any] = {
     "memory_limit": "1GB",
     "threads": 2,
 }
-_EXPECTED = {
-    "arm": f"a name of 1 to {limits.NAME_CHARS} characters",
-    "reward": "a number, true or false (see --decimal, and --empty-reward for empty cells)",
-    "time": "a date and time or an epoch time (see --day-first; --time '' ignores the column)",
-    "position": f"a whole number from 0 to {limits.SLATE_LENGTH} (--position '' ignores it)",
-    "experiment": "a name (--experiment-column '' ignores the column)",
-}
+_DSJSON_SUMMARY = (
+    "took each DSJSON line's labelled action as the arm, minus _label_cost as the reward, "
+    "_label_probability as the propensity and c as the features"
+)
 
 
 @dataclass(slots=True)
-class Impressions:
+class Rows:
     """Columns of equal length. Those of text hold None where the file says nothing."""
 
     line: Array
@@ -50,135 +49,144 @@ class Impressions:
     arm: Array
     position: Array  # From 0, whether the file counts from 0 or 1.
     segment: Array
-    reward: Array
+    tries: Array  # 1, unless the rows are sums.
+    wins: Array
+    reward: Array  # The sum over the row's tries,
+    squares: Array  # and the sum of their squares.
     propensity: Array  # NaN unless it is above 0 and at most 1.
-    candidates: Array  # Tuples of the arms that could have been chosen.
-    weight: Array  # How many impressions the row stands for, in a log that was sampled.
+    offer: Array  # Tuples of the arms that could have been chosen.
+    weight: Array  # How many rows this one stands for, in a log that was sampled.
+    context: Array  # JSON with a request's `features` and `candidates`.
 
 
 class Table:
-    """A checked table. `notes` are things that the user should be told about how it was read."""
+    """A checked table. `summary` says which columns were used, and `notes` what else to know.
 
-    def __init__(self, db: "DuckDBPyConnection", columns: Columns, source: Source) -> None:
-        self._db = db
-        self.notes, self.unit = source.notes, source.unit
-        self._drop_totals()
-        self._convert(columns, source)
-        for role in _EXPECTED:
-            self._check(role)
+    `kind` is the `reward` setting that can hold its rewards.
+    """
+
+    def __init__(self, sheet: Sheet, columns: Columns, weighs: bool) -> None:
+        self._sheet, self.notes, self.unit = sheet, sheet.notes, sheet.unit
+        roles = _dsjson_roles(sheet, columns) if sheet.is_dsjson else _roles(sheet, columns)
+        moment = find_time(sheet, roles)
+        try:
+            convert(sheet, roles, moment)
+            self.kind = add_outcomes(sheet, roles)
+            if not sheet.is_dsjson:
+                if objections := list(suspects.objections(sheet, roles, weighs)):
+                    raise StreamTsError(". Also, ".join(objections[:3]))
+                self.notes += suspects.remarks(sheet, roles)
+        except StreamTsError as error:
+            took = "" if sheet.is_dsjson else f". (It {roles.summary()}.)"
+            raise StreamTsError(f"{error}{took}") from None
+        self.summary = _DSJSON_SUMMARY if sheet.is_dsjson else roles.summary()
+        self.are_sums = roles.are_sums()
         self._sort()
-        self.rows, self.smallest_reward, self.largest_reward, self.whole_rewards = first_row(
-            db, "SELECT count(*), min(reward), max(reward), bool_and(reward IN (0, 1)) FROM sorted"
-        )
-        if source.counts_impressions and self.largest_reward > 1:
-            raise StreamTsError(
-                "it has a column of impressions and rewards above 1, so its rows look like sums. "
-                "Give one row for each impression, or try the sums with `stream-ts simulate`. "
-                "If each row is one impression, rename that column"
+        self.rows, self.smallest_reward, self.largest_weight, self.has_times, self.has_features = (
+            sheet.first(
+                """SELECT count(*), min(reward), max(weight), min(time) >= 0, count(context) > 0
+                   FROM sorted"""
             )
-        self.arms: dict[str | None, list[str]] = dict(
-            db.execute(
-                """SELECT experiment, list(arm ORDER BY arm) FROM (
-                       SELECT experiment, arm FROM sorted UNION
-                       SELECT experiment, unnest(from_json(candidates, '["VARCHAR"]'))
-                       FROM (SELECT DISTINCT experiment, candidates FROM sorted))
-                   GROUP BY experiment ORDER BY experiment"""
-            ).fetchall()
         )
-        for arms in self.arms.values():
-            self.notes += lookalikes("arms", arms)
-        segments = db.execute(
-            f"SELECT DISTINCT segment FROM sorted WHERE segment != '' LIMIT {limits.SEGMENTS}"
-        )
-        self.notes += lookalikes("segments", sorted(name for (name,) in segments.fetchall()))
+        self.arms = self._arms()
 
-    def chunks(self) -> Iterator[Impressions]:
+    def chunks(self) -> Iterator[Rows]:
         """The rows by time, and then as they stand in the file."""
         for start in range(0, self.rows, CHUNK_ROWS):
-            found: dict[str, Any] = self._db.execute(
+            found: dict[str, Any] = self._sheet.db.execute(
                 f"FROM sorted WHERE rowid >= {start} AND rowid < {start + CHUNK_ROWS}"
             ).fetchnumpy()
             for name, column in found.items():
                 found[name] = np.ma.getdata(column)
                 if np.ma.is_masked(column):
                     found[name][column.mask] = None
-            lists = found["candidates"].tolist()
+            lists = found["offer"].tolist()
             decoded = {text: text and tuple(msgspec.json.decode(text)) for text in set(lists)}
-            found["candidates"] = np.fromiter(map(decoded.get, lists), object, len(lists))
-            yield Impressions(**found)
+            found["offer"] = np.fromiter(map(decoded.get, lists), object, len(lists))
+            yield Rows(**found)
 
-    def _drop_totals(self) -> None:
-        """Leave out a last row that is the only one labelled as a total."""
-        (lines,) = first_row(
-            self._db,
-            f"""SELECT list(line) FROM cells WHERE list_has_any(
-                    [lower(arm), lower(time), lower(id), lower(experiment)], {sorted(TOTALS)})""",
+    def _arms(self) -> dict[str | None, list[str]]:
+        db = self._sheet.db
+        arms: dict[str | None, list[str]] = dict(
+            db.execute(
+                """SELECT experiment, list(arm ORDER BY arm) FROM (
+                       SELECT experiment, arm FROM sorted UNION
+                       SELECT experiment, unnest(from_json(offer, '["VARCHAR"]'))
+                       FROM (SELECT DISTINCT experiment, offer FROM sorted))
+                   GROUP BY experiment ORDER BY experiment"""
+            ).fetchall()
         )
-        if lines == list(first_row(self._db, "SELECT max(line) FROM cells")):
-            self._db.execute("DELETE FROM cells WHERE line = ?", lines)
-            self.notes.append(f"left out {self.unit} {lines[0]}, which is a row of totals")
-
-    def _convert(self, columns: Columns, source: Source) -> None:
-        db = self._db
-        if not first_row(db, "SELECT count(*) FROM cells")[0]:
-            raise StreamTsError("; ".join(["it has no rows of impressions", *self.notes]))
-        mark = spellings.decimal_mark(db, columns, source.decimal)
-        reward = f"if(reward IS NULL, ?::DOUBLE, {spellings.reward(mark)})"
-        position = "try_cast(replace(position, ',', '.') AS DOUBLE)"
-        db.execute(
-            f"""CREATE TABLE typed AS SELECT * REPLACE (
-                    if(abs(reward) <= {limits.REWARD_VALUE}, reward, NULL) AS reward,
-                    if(propensity > 0 AND propensity <= 1, propensity, 'NaN') AS propensity,
-                    if(position BETWEEN 0 AND {limits.SLATE_LENGTH} AND position % 1 = 0,
-                       position, NULL)::BIGINT AS position,
-                    if(length(arm) <= {limits.NAME_CHARS}, arm, NULL) AS arm,
-                    coalesce(weight::DOUBLE, 1) AS weight)
-                FROM (SELECT * REPLACE (
-                    {reward} AS reward, {spellings.number("propensity", mark)} AS propensity,
-                    {spellings.time_ms(db, columns, self.notes)} AS time, {position} AS position)
-                FROM cells)""",
-            [columns.empty_reward],
+        segments = db.execute(
+            f"SELECT DISTINCT segment FROM sorted WHERE segment != '' LIMIT {limits.SEGMENTS}"
         )
-
-    def _check(self, role: str) -> None:
-        """Stop unless every row has a value, or none has one and the role can do without."""
-        db = self._db
-        count, lines = first_row(
-            db, f"SELECT count(*), min(line, 10) FROM typed WHERE {role} IS NULL"
-        )
-        needed = role in ("arm", "reward") or first_row(db, f"SELECT count({role}) FROM cells")[0]
-        if count and needed:
-            (cell,) = first_row(db, f"SELECT {role} FROM cells WHERE line = {lines[0]}")
-            raise StreamTsError(
-                f"cannot read the {role} on {name_lines(lines, count, self.unit)}: found "
-                f"{f'{cell!r:.60}' if cell else 'an empty cell'}, expected {_EXPECTED[role]}"
-            )
+        self.notes += lookalikes("experiments", filter(None, arms))
+        self.notes += [note for names in arms.values() for note in lookalikes("arms", names)][:1]
+        self.notes += lookalikes("segments", sorted(name for (name,) in segments.fetchall()))
+        return arms
 
     def _sort(self) -> None:
-        db = self._db
-        db.execute(
-            """CREATE TABLE repeats AS SELECT line FROM typed WHERE id IS NOT NULL
-               QUALIFY line > min(line) OVER (
-                   PARTITION BY id, experiment, position, arm, time, reward)"""
+        """A learner would take a file that is sorted by arm or by reward for a trend. So there,
+        rows of one time are spread evenly among each other."""
+        order = "n"
+        if not self.are_sums and self._is_grouped():
+            alike = "PARTITION BY time, experiment, arm, wins"
+            order = f"""(row_number() OVER ({alike} ORDER BY hash(n)) - 0.5)
+                        / count(*) OVER ({alike}), hash(n)"""
+        self._sheet.db.execute(
+            f"""CREATE TABLE sorted AS SELECT {", ".join(one.name for one in fields(Rows))} FROM (
+                    SELECT * REPLACE (
+                        coalesce(time, -1) AS time,
+                        coalesce(position - (SELECT least(min(position), 1) FROM typed), 0)::BIGINT
+                        AS position) FROM typed)
+                ORDER BY time, {order};
+                DROP TABLE sheet; DROP TABLE cells; DROP TABLE typed"""
         )
-        count, lines = first_row(db, "SELECT count(*), min(line, 10) FROM repeats")
-        if count:
-            self.notes.append(
-                f"left out {name_lines(lines, count, self.unit)}: each repeats an earlier row, "
-                "with the same id, time, arm and reward"
-            )
-        db.execute(
-            """CREATE TABLE sorted AS SELECT * REPLACE (
-                   coalesce(time, -1) AS time,
-                   coalesce(position - (SELECT least(min(position), 1) FROM typed), 0) AS position)
-               FROM typed ANTI JOIN repeats USING (line) ORDER BY time, line;
-               DROP TABLE cells; DROP TABLE typed"""
+
+    def _is_grouped(self) -> bool:
+        """Whether rows of one time follow one like them far more often than chance has it."""
+        (grouped,) = self._sheet.first(
+            """WITH steps AS (
+                   SELECT arm != lag(arm) OVER tied AS new_arm,
+                          wins != lag(wins) OVER own AS new_end,
+                          1 - count(*) OVER (PARTITION BY time, experiment, arm)
+                              / count(*) OVER (PARTITION BY time, experiment) AS other_arms,
+                          1 - count(*) OVER (PARTITION BY time, experiment, arm, wins)
+                              / count(*) OVER (PARTITION BY time, experiment, arm) AS other_ends
+                   FROM typed WHERE position IS NULL OR id IS NULL
+                   WINDOW tied AS (PARTITION BY time, experiment ORDER BY n),
+                          own AS (PARTITION BY time, experiment, arm ORDER BY n))
+               SELECT 5 * count_if(new_arm) + 5 < sum(other_arms)
+                   OR 3 * count_if(new_end) + 5 < sum(other_ends) FROM steps"""
         )
+        return bool(grouped)
+
+
+def _roles(sheet: Sheet, columns: Columns) -> Roles:
+    unpivot(sheet, columns)
+    guess_roles(roles := as_given(sheet, columns))
+    return roles
+
+
+def _dsjson_roles(sheet: Sheet, columns: Columns) -> Roles:
+    if any(columns.given().values()) or {*columns.features, *columns.ignore} - {"*"}:
+        raise StreamTsError(
+            "it is DSJSON, which has no columns to name: only --features '*' applies to it"
+        )
+    roles = Roles(columns, sheet.columns, sheet.columns)
+    for column in sheet.columns:
+        if column.name != "time" and getattr(columns, column.name, None) != "":
+            roles.take(column.name, column)
+    return roles
 
 
 @contextmanager
-def open_table(path: Path, columns: Columns, progress: Progress = unreported) -> Iterator[Table]:
-    """Read a table or a DSJSON log into a scratch database, which lasts as long as the block."""
+def open_table(
+    path: Path, columns: Columns, progress: Progress = unreported, weighs: bool = False
+) -> Iterator[Table]:
+    """Read a table or a DSJSON log into a scratch database, which lasts as long as the block.
+
+    `weighs` says that the caller uses propensities, so it does not matter who was shown what.
+    """
     import duckdb  # Slow to import, and a log of events does not need it.
 
     with (
@@ -187,9 +195,9 @@ def open_table(path: Path, columns: Columns, progress: Progress = unreported) ->
     ):
         db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         try:
-            table = Table(db, columns, load_cells(db, path, columns, Path(scratch), progress))
+            table = Table(load_sheet(db, path, columns, Path(scratch), progress), columns, weighs)
         except (StreamTsError, duckdb.InvalidInputException, duckdb.IOException) as error:
-            message = str(error).replace(f"{scratch}/cells.parquet", path.name).splitlines()[0]
+            message = str(error).replace(f"{scratch}/sheet.parquet", path.name).splitlines()[0]
             prefix = "" if str(path) in message else f"{path}: "
             raise StreamTsError(prefix + message) from None
         yield table
