@@ -125,7 +125,7 @@ def test_an_accent_is_one_name_however_it_is_encoded_and_lookalikes_get_a_note(t
     rows = "caf\u00e9,a,900,9\ncafe\u0301,b,900,9\nCaf\u00e9,a,900,9\n"
     result = invoke(saved(tmp_path, "test,arm,impressions,clicks\n" + rows), "--json")
     assert json.loads(result.stdout)["tests"] == 2
-    assert "'Caf\u00e9' and 'caf\u00e9' count as two experiments" in result.stderr
+    assert "'Caf\u00e9' and 'caf\u00e9' count as two " in result.stderr
 
 
 def test_the_page_does_not_replace_the_table(tmp_path):

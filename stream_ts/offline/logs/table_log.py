@@ -50,7 +50,7 @@ class TableLog:
         self._contextual = contextual
         if table.kind == "amount":
             table.notes.append("the rewards count as amounts")
-        shared = {"window": _WINDOW_MS / 1000, "reward": table.kind}
+        shared: dict[str, Any] = {"window": _WINDOW_MS / 1000, "reward": table.kind}
         if contextual:
             shared["learner"] = "contextual"
         try:
