@@ -10,7 +10,7 @@ from stream_ts.cli.report import printable
 from stream_ts.engine.routing import home_of
 from stream_ts.errors import StreamTsError
 from stream_ts.events.codec import decode
-from stream_ts.events.messages import Adjust
+from stream_ts.events.messages import Adjust, Change
 from stream_ts.events.values import text
 from stream_ts.kafka.admin import cluster_id
 from stream_ts.kafka.catch_up import caught_up
@@ -47,8 +47,7 @@ class Install:
 
     def repair(self, names: list[str], whole: Replay, repaired: Replay, without: Without) -> None:
         before, after, now_ms = whole.homes(), repaired.homes(), round(time.time() * 1000)
-        id = without.repair_id()
-        events = [one for n in names for one in repair(n, before[n], after[n], id, now_ms)]
+        events = [one for n in names for one in repair(n, before[n], after[n], without, now_ms)]
         ours = {(event.experiment, event.id) for event in events}
         for earlier in self._adjusted_since_export({text(name) for name, _ in ours}):
             if without.overlaps(earlier) and (earlier.experiment, earlier.id) not in ours:
@@ -58,13 +57,14 @@ class Install:
                 )
         self._send(events)
 
-    def seed(self, source: Model, name: str) -> None:
+    def seed(self, source: Model, name: str, changes: list[Change] | None = None) -> None:
+        """`changes`, if given, are sent in place of the source's sums."""
         if self._exported and source.name == name:
             raise StreamTsError(
                 f"the log is this install's own record of {name!r}, so --into would count it "
                 "twice: name another experiment, or repair this one with --without and --apply"
             )
-        self._send(warm_start(source, self.target(name)))
+        self._send(warm_start(source, self.target(name), changes))
 
     def _adjusted_since_export(self, names: set[str]) -> Iterator[Adjust]:
         positions, topic = self.check_repair().positions, self._connection.topics.events

@@ -20,7 +20,7 @@ def repair_of(path, *periods):
     for stretch in log.stretches():
         whole.feed(stretch)
         repaired.feed(without.apply(stretch))
-    events = repair("x", whole.homes()["x"], repaired.homes()["x"], without.repair_id(), 0)
+    events = repair("x", whole.homes()["x"], repaired.homes()["x"], without, 0)
     return msgspec.to_builtins(events), repaired.homes()["x"]
 
 

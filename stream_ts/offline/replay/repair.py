@@ -4,9 +4,11 @@ They hold differences, so whatever a running experiment has counted since the lo
 Their ids come from their content, so sending them twice changes nothing.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from stream_ts import limits
@@ -16,17 +18,20 @@ from stream_ts.errors import StreamTsError
 from stream_ts.events.codec import encode
 from stream_ts.events.messages import Adjust, Change, Evidence
 from stream_ts.model.model import Model
+from stream_ts.offline.replay.without import Period, Without
 
 _COUNTS = ("selections", "wins", "losses")
 _MASSES = ("tries", "wins", "total", "squares")
-# What a change can take beside its two names, and an event beside its changes.
-_CHANGE_BYTES, _FRAME_BYTES = 300, 8192
+# What a change's evidence can take, and an event beside its changes.
+_EVIDENCE_BYTES, _FRAME_BYTES = 160, 16_384
 
 # For the whole experiment (None) and each segment: a row for each arm, of counts and then masses.
 _Totals = dict[str | None, Array]
 
 
-def repair(name: str, whole: Engine, repaired: Engine, id: str, now_ms: int) -> list[Adjust]:
+def repair(
+    name: str, whole: Engine, repaired: Engine, without: Without, now_ms: int
+) -> list[Adjust]:
     """What takes an experiment from one replay's counts to the other's, if applied at `now_ms`."""
     model, other = whole.model(name), repaired.model(name)
     if still_open := int(np.abs(model.counts()["pending"] - other.counts()["pending"]).sum()):
@@ -37,10 +42,10 @@ def repair(name: str, whole: Engine, repaired: Engine, id: str, now_ms: int) -> 
     now_ms = max(now_ms, model.time_ms)
     before, after = _stored(whole, model, now_ms), _stored(repaired, other, now_ms)
     change = {segment: after.get(segment, 0) - before[segment] for segment in before}
-    return _events(name, id, model.arms, change)
+    return _events(name, without.repair_id(), model.arms, change, without.periods)
 
 
-def warm_start(source: Model, target: Model) -> list[Adjust]:
+def warm_start(source: Model, target: Model, changes: list[Change] | None = None) -> list[Adjust]:
     """What adds all that one experiment had learned, by the end of its log, to another."""
     if lacking := [
         arm
@@ -57,6 +62,8 @@ def warm_start(source: Model, target: Model) -> list[Adjust]:
             f'the log has reward = "{source.settings.reward}", but experiment {target.name!r} has '
             f'"{target.settings.reward}": change that setting, or the log\'s rewards'
         )
+    if changes is not None:
+        return adjust_events(target.name, "seed:", changes)
     totals = {}
     for segment in (None, *source.segments):
         counts, evidence = source.counts(segment), source.evidence(segment)
@@ -82,7 +89,9 @@ def _columns(counts: Array, *masses: Array) -> Array:
     return np.column_stack([*(counts[name] for name in _COUNTS), *masses])
 
 
-def _events(name: str, id: str, arms: list[str], totals: _Totals) -> list[Adjust]:
+def _events(
+    name: str, id: str, arms: list[str], totals: _Totals, periods: Sequence[Period] = ()
+) -> list[Adjust]:
     # A segment's change goes to the whole experiment too.
     totals[None] = totals[None] - sum(rows for segment, rows in totals.items() if segment)
     changes = [
@@ -91,22 +100,37 @@ def _events(name: str, id: str, arms: list[str], totals: _Totals) -> list[Adjust
         for arm, row in zip(arms, rows.tolist(), strict=True)
         if any(row[:3])
     ]
+    return adjust_events(name, id, changes, periods)
+
+
+def adjust_events(
+    name: str, id_prefix: str, changes: list[Change], periods: Sequence[Period] = ()
+) -> list[Adjust]:
+    """Events that each fit the limit on size. `periods` are those that a repair takes out."""
     # Masses fade from one run to the next, so neither the ids nor the cuts depend on them.
-    content = [(one.arm, one.segment, one.selections, one.wins, one.losses) for one in changes]
-    id += xxh3_64_hexdigest(encode(content))
+    contents = [encode(replace(change, evidence=None)) for change in changes]
+    id = id_prefix + xxh3_64_hexdigest(encode(list(map(_identity, changes))))
     if len(id) + 10 > limits.ID_CHARS:
         raise StreamTsError("too many periods for one repair: give at most 30 at a time")
-    return [Adjust(name, f"{id}:{number}", part) for number, part in enumerate(_cut(changes), 1)]
+    without = [(start / 1000, end / 1000) for start, end in periods]
+    parts = _cut(changes, map(len, contents))
+    return [Adjust(name, f"{id}:{n}", part, without=without) for n, part in enumerate(parts, 1)]
 
 
-def _cut(changes: list[Change]) -> Iterator[list[Change]]:
+def _identity(one: Change) -> tuple[Any, ...]:
+    """A history has the id that 0.2.0 gave it, so that it is still added only once."""
+    counts = one.arm, one.segment, one.selections, one.wins, one.losses
+    features = getattr(one, "features", None)
+    return (*counts, features) if features else counts
+
+
+def _cut(changes: list[Change], sizes: Iterable[int]) -> Iterator[list[Change]]:
     part, size = list[Change](), _FRAME_BYTES
-    for change in changes:
-        more = _CHANGE_BYTES + len(encode([change.arm, change.segment]))
-        if size + more > limits.EVENT_BYTES:
+    for change, own in zip(changes, sizes, strict=True):
+        if part and size + own + _EVIDENCE_BYTES > limits.EVENT_BYTES:
             yield part
             part, size = [], _FRAME_BYTES
         part.append(change)
-        size += more
+        size += own + _EVIDENCE_BYTES
     if part:
         yield part
