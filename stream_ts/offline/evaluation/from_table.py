@@ -3,6 +3,7 @@
 import numpy as np
 
 from stream_ts.compiled import Array
+from stream_ts.offline.evaluation.contexts import Contexts
 from stream_ts.offline.evaluation.trials import TRIAL, Numbering, Trials, pick_experiment
 from stream_ts.offline.tables.table import Table
 
@@ -17,7 +18,7 @@ def read_table(file: str, table: Table, experiment: str | None) -> Trials:
     name = pick_experiment(file, names, experiment) if names or experiment else None
     arms = Numbering[str]()
     every = tuple(arms.all(table.arms[name]))
-    segments, contexts = Numbering[str | None](), Numbering[str | None]()
+    segments, contexts = Numbering[str | None](), Contexts()
     candidates = Numbering[tuple[str, ...] | None]()
     parts, ids, wins = [], [], []
     for chunk in table.chunks():
@@ -29,7 +30,8 @@ def read_table(file: str, table: Table, experiment: str | None) -> Trials:
         part["arm"] = arms.all(chunk.arm[mine])
         part["segment"] = segments.all(chunk.segment[mine])
         part["offer"] = candidates.all(chunk.offer[mine])
-        part["context"] = contexts.all(chunk.context[mine])
+        if table.has_features:
+            part["context"] = [contexts.add(json.encode()) for json in chunk.context[mine]]
         parts.append(part)
         wins.append(chunk.wins[mine])
         ids.append(np.array([hash(id) if id else 0 for id in chunk.id[mine]], np.int64))
@@ -39,7 +41,7 @@ def read_table(file: str, table: Table, experiment: str | None) -> Trials:
         rows = _by_decision(np.concatenate(parts), np.concatenate(ids))
     offers = [tuple(arms.all(offer)) if offer else every for offer in candidates]
     trials = Trials(rows, list(arms), offers, list(segments), name, table.unit, list(table.notes))
-    trials.contexts, trials.columns = list(contexts), table.summary
+    trials.contexts, trials.columns = contexts, table.summary
     return trials
 
 

@@ -17,7 +17,10 @@ _PARTS = 8
 
 def effective_size(weights: Array, counts: Array) -> float:
     """How many equally weighted tries these are worth (Kish)."""
-    return float(weights.sum() ** 2 / (weights @ (weights / counts))) if weights.any() else 0.0
+    if not weights.any():
+        return 0.0
+    scaled = weights / weights.max()
+    return float(scaled.sum() ** 2 / (scaled @ (scaled / counts)))
 
 
 def starved_arms(target: Target) -> list[int]:

@@ -1,4 +1,4 @@
-"""The doubly robust estimate's guess at each reward, from the arm, the segment and the position.
+"""The doubly robust estimate's guess at each reward, from arm, segment, position and features.
 
 It is cross-fitted: the guess for a row comes from the rows of the other folds.
 """
@@ -7,6 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from stream_ts.compiled import Array
+from stream_ts.offline.evaluation.design import design_of
+from stream_ts.offline.evaluation.feature_model import FeatureModel
 from stream_ts.offline.evaluation.target import Target
 
 _FOLDS = 5
@@ -26,6 +28,8 @@ def predict(target: Target) -> tuple[Array, Array]:
     )
     pair_contexts, pair_picks = np.divmod(pairs, len(target.choices))
     folds, weights = _folds(rows), rows["weight"]
+    design = design_of(target.trials)
+    features = design and FeatureModel(target, design)
 
     logged, chosen = np.zeros(len(rows)), np.zeros(len(rows))
     for fold in range(_FOLDS):
@@ -42,6 +46,10 @@ def predict(target: Target) -> tuple[Array, Array]:
         of_cells = (table[pair_contexts] * target.chances[pair_picks]).sum(axis=1)
         of_arms = (target.chances @ by_arm)[pair_picks]
         chosen[held] = (mean + by_context[pair_contexts] + of_arms + of_cells)[situations[held]]
+        if features:
+            of_logged, of_policy = features.predict(np.flatnonzero(taught), rest)
+            logged[held] += of_logged[held]
+            chosen[held] += of_policy[held]
     return logged, chosen
 
 

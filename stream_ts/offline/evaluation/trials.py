@@ -9,6 +9,7 @@ import numpy as np
 from stream_ts.compiled import Array
 from stream_ts.errors import StreamTsError
 from stream_ts.learners.layout import record
+from stream_ts.offline.evaluation.contexts import Contexts
 from stream_ts.offline.wording import listed
 
 # One arm shown in one position. `arm`, `segment`, `offer` and `context` index lists in `Trials`.
@@ -53,8 +54,7 @@ class Trials:
     unit: str = "line"
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # Why no estimate from it can be relied on.
-    # JSON with a request's `features` and `candidates`.
-    contexts: list[str | None] = field(default_factory=lambda: [None])
+    contexts: Contexts = field(default_factory=Contexts)
     columns: str | None = None  # Which of a table's columns were used.
 
     def without(self, dropped: Array, note: str) -> "Trials":

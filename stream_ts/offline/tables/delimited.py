@@ -19,6 +19,7 @@ from stream_ts.offline.tables.totals import TOTAL
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
+_NAMES_READ = 200
 _CELL_CHARS = 1 << 24
 _FIGURES = re.compile(r"[-+.,:/\d ]*\d[-+.,:/\d %]*")
 
@@ -39,8 +40,9 @@ class _Guess(NamedTuple):
             for role, name in columns.given().items()
             if name and names.key(name) in keys and not name.isdigit()
         }
+        words = [cell for cell in self.cells[:_NAMES_READ] if not _FIGURES.fullmatch(cell)]
         return sum(
-            role in given or any(names.rank(role, cell) is not None for cell in self.cells)
+            role in given or any(names.rank(role, cell) is not None for cell in words)
             for role in ROLES
         )
 

@@ -1,7 +1,7 @@
 """What a column's name suggests. `roles` weighs that against the column's values."""
 
 import re
-from functools import cache
+from functools import lru_cache
 
 # For each role, whole names from the likeliest down. Those on one line are equals.
 _WHOLE = {
@@ -41,14 +41,16 @@ _COUNTS = {"count", "n", "freq", "frequency", "weight", "cnt", "total", "num", "
 _NEGATIONS = {"not", "non", "no"}
 _IRREGULAR = {"tries": "try", "successes": "success", "losses": "loss"}
 _LAST_WHOLE, _NOUN, _LAST_NOUN = 10, 100, 1000
+_CACHED = 4096
 
 
+@lru_cache(_CACHED)
 def key(name: str) -> str:
     """A name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold()) or name
 
 
-@cache
+@lru_cache(_CACHED)
 def words(name: str) -> tuple[str, ...]:
     """A name's words, in the singular, without a remark in brackets."""
     plain = re.sub(r"(?<=.)[(\[].*?[)\]]", "", _leaf(name))

@@ -88,7 +88,13 @@ def load_sheet(
 ) -> Sheet:
     kind, sheet = format_of(path), Sheet(db)
     if kind == "parquet":
-        header, sheet.unit = _load_parquet(db, path, scratch), "row"
+        import duckdb
+
+        try:
+            header, sheet.unit = _load_parquet(db, path, scratch), "row"
+        except duckdb.Error as error:
+            reason = str(error).replace(f"{scratch}/sheet.parquet", path.name).splitlines()[0]
+            raise StreamTsError(f"it cannot be read as Parquet ({reason}): save it again") from None
     elif kind == "dsjson":
         log, sheet.is_dsjson = Dsjson(path), True
         header = _load_rows(db, log.header, log.rows(progress), scratch)

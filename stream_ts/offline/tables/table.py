@@ -174,7 +174,8 @@ def _dsjson_roles(sheet: Sheet, columns: Columns) -> Roles:
         )
     roles = Roles(columns, sheet.columns, sheet.columns)
     for column in sheet.columns:
-        if column.name != "time" and getattr(columns, column.name, None) != "":
+        is_unused = column.name in ("propensity", "id") and getattr(columns, column.name) == ""
+        if column.name != "time" and not is_unused:
             roles.take(column.name, column)
     return roles
 
@@ -197,7 +198,7 @@ def open_table(
         try:
             table = Table(load_sheet(db, path, columns, Path(scratch), progress), columns, weighs)
         except (StreamTsError, duckdb.InvalidInputException, duckdb.IOException) as error:
-            message = str(error).replace(f"{scratch}/sheet.parquet", path.name).splitlines()[0]
+            message = str(error).splitlines()[0]
             prefix = "" if str(path) in message else f"{path}: "
             raise StreamTsError(prefix + message) from None
         yield table
