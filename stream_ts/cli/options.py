@@ -30,6 +30,10 @@ _SECURITY = {
     "sasl_mechanism": ("NAME", f"One of {', '.join(MECHANISMS)}."),
     "sasl_username": ("NAME", "The SASL user."),
     "sasl_password_file": ("FILE", "The SASL password; or set STREAM_TS_SASL_PASSWORD."),
+    "sasl_token_url": ("URL", "For OAUTHBEARER: the OIDC provider's token endpoint."),
+    "sasl_scope": ("SCOPE", "For OAUTHBEARER: the scope to ask it for."),
+    "sasl_extensions": ("KEY=VALUE,...", "For OAUTHBEARER: what to tell Kafka beside the token."),
+    "sasl_aws_region": ("REGION", "For OAUTHBEARER: log in to Amazon MSK with AWS credentials."),
 }
 
 name_option = click.option(

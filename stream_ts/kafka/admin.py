@@ -1,6 +1,7 @@
 """Sets up an install's topics, and answers questions about them. Every function blocks."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
@@ -11,6 +12,7 @@ from stream_ts.kafka.clients import admin_client
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.creating import EVENTS, create_missing, wishes_of
 from stream_ts.kafka.metadata import (
+    denied,
     describe_cluster,
     describe_config,
     describe_topics,
@@ -66,6 +68,15 @@ def check_access(
     with admin_client(connection) as admin:
         require(admin, "Read", read)
         require(admin, "Write", write)
+
+
+def check_group_access(connection: Connection) -> None:
+    """Raise, naming the missing ACL, if this user may not join the install's consumer group."""
+    with admin_client(connection) as admin, suppress(RetriableError):  # No coordinator yet.
+        try:
+            admin.list_group_offsets(connection.name)
+        except AuthorizationError:
+            raise denied("Read", connection.name, "group") from None
 
 
 def partition_count(connection: Connection, topic: str | None = None) -> int:

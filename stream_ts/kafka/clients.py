@@ -41,8 +41,8 @@ def connect(client_type: Any, connection: Connection, **options: Any) -> Iterato
             yield client
     except AuthorizationError as error:
         raise StreamTsError(
-            f"Kafka at {connection.broker} denied access ({error}): grant this user the topics "
-            f"and groups whose names start with {connection.name}"
+            f"Kafka at {connection.broker} denied access ({error}): grant this user the "
+            "ACLs that docs/commands.md lists"
         ) from None
     except KafkaError as error:
         raise StreamTsError(f"Kafka at {connection.broker} failed a request: {error}") from None
@@ -57,7 +57,13 @@ def admin_client(connection: Connection) -> Iterator[Any]:
 def _unreachable(connection: Connection, cause: BaseException) -> StreamTsError:
     security = connection.security
     if "CERTIFICATE_VERIFY_FAILED" in str(cause):
-        remedy = "give its authority with --tls-ca, and use a host name that its certificate lists"
+        trust = "give its authority with --tls-ca"
+        if security.tls_ca:
+            trust = f"check that {security.tls_ca} holds the authority that signed its certificate"
+        remedy = f"{trust}, and use a host name that the certificate lists"
+    elif security.sasl_mechanism == "OAUTHBEARER":
+        issuer = security.sasl_token_url or f"AWS in {security.sasl_aws_region}"
+        remedy = f"check that --broker speaks {security.protocol}, and takes tokens from {issuer}"
     elif security.sasl_mechanism:  # Over TLS, a refused login looks like a closed socket.
         remedy = (
             f"check the {security.sasl_mechanism} password of {security.sasl_username!r}, "

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from stream_ts.errors import StreamTsError
+from stream_ts.kafka import logins
 from stream_ts.kafka.security import Security
 from stream_ts.kafka.topics import Topics
 
@@ -69,11 +70,15 @@ class Connection:
 
     def aiokafka_options(self) -> dict[str, Any]:
         """Keyword arguments for any aiokafka client."""
-        return {"bootstrap_servers": self.servers, **self.security.client_options()}
+        return {"bootstrap_servers": self.servers, **logins.for_aiokafka(self.security)}
 
     def kafka_python_options(self) -> dict[str, Any]:
         """Keyword arguments for any kafka-python client."""
-        return {**self.aiokafka_options(), "bootstrap_timeout_ms": _BOOTSTRAP_MS}
+        return {
+            "bootstrap_servers": self.servers,
+            "bootstrap_timeout_ms": _BOOTSTRAP_MS,
+            **logins.for_kafka_python(self.security),
+        }
 
     def librdkafka_options(self) -> dict[str, Any]:
         """Settings for any confluent-kafka client."""
@@ -88,5 +93,5 @@ class Connection:
             "socket.timeout.ms": 20_000,
             "reconnect.backoff.ms": 20,
             "reconnect.backoff.max.ms": 1000,
-            **self.security.librdkafka_options(),
+            **logins.for_librdkafka(self.security),
         }

@@ -17,15 +17,17 @@ def describe_cluster(admin: Any) -> dict[str, Any]:
     return dict(admin._manager.run(admin._get_cluster_metadata, []))
 
 
-def describe_topics(admin: Any, names: Collection[str]) -> dict[str, dict[str, Any]]:
-    """The metadata of each that exists."""
+def describe_topics(
+    admin: Any, names: Collection[str], operation: str = "Read"
+) -> dict[str, dict[str, Any]]:
+    """The metadata of each that exists. The error for a hidden one asks for `operation`."""
     found = {}
     for topic in admin.describe_topics(list(names)):
         error = for_code(topic["error_code"])
         if topic["partitions"]:
             found[topic["name"]] = topic
         elif error is TopicAuthorizationFailedError:
-            raise denied("Describe", topic["name"])
+            raise denied(operation, topic["name"])
         elif not issubclass(error, RetriableError):  # An unknown topic is one of these.
             raise error(topic["name"])
     return found
@@ -50,14 +52,14 @@ def describe_config(admin: Any, topic: str) -> dict[str, str]:
 
 def require(admin: Any, operation: str, names: Collection[str]) -> None:
     """Raise if Kafka says that this user may not do this to one of these topics."""
-    for name, topic in describe_topics(admin, names).items():
+    for name, topic in describe_topics(admin, names, operation).items():
         allowed = {each.replace("_", "") for each in topic.get("authorized_operations") or ()}
         if allowed and operation.upper() not in allowed:
             raise denied(operation, name)
 
 
-def denied(operation: str, topic: str) -> StreamTsError:
+def denied(operation: str, name: str, kind: str = "topic") -> StreamTsError:
     return StreamTsError(
-        f"Kafka denied this user {operation} on topic {topic}: grant it with kafka-acls.sh. "
+        f"Kafka denied this user {operation} on {kind} {name}: grant it with kafka-acls.sh. "
         "docs/commands.md lists all that each command needs"
     )

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 def safeguard(admin: Any, topics: Topics) -> None:
     """Check every topic of an install."""
+    unclean = []
     for topic in topics.all:
         config = describe_config(admin, topic)
         if topic in (topics.changelog, topics.models, topics.progress):
@@ -29,7 +30,15 @@ def safeguard(admin: Any, topics: Topics) -> None:
         _require_room(topic, config)
         if topic in (topics.events, topics.progress):
             _use_broker_times(admin, topic, config)
-        _elect_cleanly(admin, topic, config)
+        if config.get(_UNCLEAN) == "true" and _alter(admin, topic, _UNCLEAN, "false"):
+            unclean.append(topic)
+    if unclean:
+        log.warning(
+            "%s can lose acknowledged records when a broker fails, and Kafka did not let this "
+            "user change that: set %s=false with kafka-configs.sh",
+            ", ".join(unclean),
+            _UNCLEAN,
+        )
 
 
 def safe_lag_ms(topic: str, config: Mapping[str, str]) -> int | None:
@@ -72,17 +81,6 @@ def _use_broker_times(admin: Any, topic: str, config: Mapping[str, str]) -> None
         raise StreamTsError(
             f"topic {topic} takes its times from senders' clocks, and changing that "
             f"failed ({failure}): set {_TIMESTAMPS}=LogAppendTime on it with kafka-configs.sh"
-        )
-
-
-def _elect_cleanly(admin: Any, topic: str, config: Mapping[str, str]) -> None:
-    if config.get(_UNCLEAN) == "true" and (failure := _alter(admin, topic, _UNCLEAN, "false")):
-        log.warning(
-            "topic %s can lose acknowledged records when a broker fails, and changing that "
-            "failed (%s): set %s=false on it with kafka-configs.sh",
-            topic,
-            failure,
-            _UNCLEAN,
         )
 
 

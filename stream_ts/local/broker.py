@@ -1,9 +1,10 @@
 """Apache Kafka on loopback, in KRaft mode: one broker, or a small cluster."""
 
 import json
+import os
 import secrets
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -39,6 +40,7 @@ class LocalKafka:
     Brokers are numbered from 0, and `port` is the first one's. Each also votes in the quorum, so
     three survive the loss of any one. `properties` adds to or overrides server.properties.
     `listeners` opens further ports, by name and protocol, such as {"SECURE": "SASL_SSL"}.
+    `plugins` is a folder of classes that `properties` name.
     What was acknowledged survives a killed broker; with `fsync`, a power cut too.
     """
 
@@ -51,9 +53,11 @@ class LocalKafka:
         fsync: bool = False,
         properties: Mapping[str, object] | None = None,
         listeners: Mapping[str, str] | None = None,
+        plugins: Path | None = None,
     ) -> None:
         self.data = Path(data).resolve()
         self.children: dict[int, Child] = {}
+        self._plugins = [plugins] if plugins else []
         self._properties = dict(properties or {})
         if fsync:
             self._properties["log.flush.interval.messages"] = 1
@@ -79,7 +83,7 @@ class LocalKafka:
             on_failure.callback(self.stop)
             for node in down:
                 require_free(self._ports[node][_PLAIN], "the port option")
-                argv = _java("kafka.Kafka", self._prepare(node))
+                argv = self._java("kafka.Kafka", self._prepare(node))
                 self.children[node] = Child("Kafka", argv, self.data / f"kafka-{node}.log")
             for node in down:
                 self.children[node].wait_until(partial(self._serving, node), _START_S)
@@ -146,7 +150,9 @@ class LocalKafka:
             cluster = self.data / "cluster-id"
             if not cluster.exists():
                 cluster.write_text(secrets.token_urlsafe(16))
-            argv = _java("kafka.tools.StorageTool", "format", f"--cluster-id={cluster.read_text()}")
+            argv = self._java(
+                "kafka.tools.StorageTool", "format", f"--cluster-id={cluster.read_text()}"
+            )
             done = subprocess.run([*argv, "--config", path], capture_output=True, text=True)
             if done.returncode:
                 raise StreamTsError(f"Kafka could not format {storage}: {done.stdout}{done.stderr}")
@@ -180,6 +186,9 @@ class LocalKafka:
             "broker.session.timeout.ms": 6000,
         }
 
+    def _java(self, main: str, *arguments: str | Path) -> list[str | Path]:
+        return java_command([tools.kafka_jars() / "*", *self._plugins], main, *arguments)
+
     def __enter__(self) -> Self:
         self.start()
         return self
@@ -188,8 +197,8 @@ class LocalKafka:
         self.stop()
 
 
-def _java(main: str, *arguments: str | Path) -> list[str | Path]:
-    return [tools.java(), *_JVM, "-cp", tools.kafka_jars() / "*", main, *arguments]
+def java_command(classes: Iterable[Path], main: str, *arguments: str | Path) -> list[str | Path]:
+    return [tools.java(), *_JVM, "-cp", os.pathsep.join(map(str, classes)), main, *arguments]
 
 
 def _escaped(value: object) -> str:

@@ -1,8 +1,14 @@
 import asyncio
+import base64
 import logging
+import os
 import shutil
+import ssl
 import subprocess
+import time
 from dataclasses import replace
+from unittest import mock
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 import trustme
@@ -17,10 +23,18 @@ from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.publisher import Publisher
 from stream_ts.kafka.security import Security
 from stream_ts.local.broker import LocalKafka
-from tests.support import run
+from tests.support import run, wait_for
+from tests.support.identity import IdentityProvider
+from tests.support.job import run_main_job
 
 PASSWORD = "correct horse battery"
 MODULES = "org.apache.kafka.common.security"
+OIDC = {
+    "SASL_MECHANISM": "oauthbearer",
+    "SASL_USERNAME": "ads",
+    "SASL_PASSWORD": PASSWORD,
+    "SASL_TOKEN_URL": "https://id.invalid/token",
+}
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +53,14 @@ def pems(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def secured(tmp_path_factory, pems):
+def provider():
+    with IdentityProvider("ads", PASSWORD) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory, pems, provider):
+    bearer = "listener.name.bearer"
     properties = {
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": pems / "broker.pem",
@@ -53,10 +74,26 @@ def secured(tmp_path_factory, pems):
         "listener.name.login.plain.sasl.jaas.config": (
             f'{MODULES}.plain.PlainLoginModule required user_ads="{PASSWORD}";'
         ),
+        f"{bearer}.sasl.enabled.mechanisms": "OAUTHBEARER",
+        f"{bearer}.oauthbearer.sasl.jaas.config": (
+            f"{MODULES}.oauthbearer.OAuthBearerLoginModule required;"
+        ),
+        f"{bearer}.oauthbearer.sasl.server.callback.handler.class": (
+            f"{MODULES}.oauthbearer.OAuthBearerValidatorCallbackHandler"
+        ),
+        f"{bearer}.oauthbearer.connections.max.reauth.ms": 3_600_000,  # Ends with its token.
+        "sasl.oauthbearer.jwks.endpoint.url": f"{provider.url}/keys",
+        "sasl.oauthbearer.expected.audience": "kafka",
+        "sasl.oauthbearer.expected.issuer": provider.url,
+        "sasl.oauthbearer.clock.skew.seconds": 0,
     }
-    listeners = {"LOGIN": "SASL_SSL", "MUTUAL": "SSL"}
+    listeners = {"LOGIN": "SASL_SSL", "MUTUAL": "SSL", "BEARER": "SASL_SSL"}
     folder = tmp_path_factory.mktemp("secured")
-    with LocalKafka(folder, properties=properties, listeners=listeners) as kafka:
+    allowed = f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={provider.url}/keys"
+    with (
+        mock.patch.dict(os.environ, JAVA_TOOL_OPTIONS=allowed),
+        LocalKafka(folder, properties=properties, listeners=listeners) as kafka,
+    ):
         with admin_client(Connection(kafka.address, security=Security())) as admin:
             user = UserScramCredentialUpsertion("ads", "SCRAM-SHA-512", PASSWORD)
             assert admin.alter_user_scram_credentials([user]) == {"ads": None}
@@ -124,7 +161,9 @@ def test_a_wrong_password_is_named_but_not_shown(secured, scram, monkeypatch):
 
 def test_an_untrusted_certificate_is_refused(secured, scram, pems, monkeypatch):
     doubting = replace(scram, tls_ca=pems / "other-ca.pem")
-    assert "--tls-ca" in refusal(secured.listener_address("LOGIN"), doubting, monkeypatch)
+    address = secured.listener_address("LOGIN")
+    assert "other-ca.pem holds the authority" in refusal(address, doubting, monkeypatch)
+    assert "--tls-ca" in refusal(address, replace(scram, tls=True, tls_ca=None), monkeypatch)
 
 
 def test_a_certificate_for_another_host_is_refused(secured, scram, monkeypatch):
@@ -164,6 +203,12 @@ def test_the_publisher_says_why_it_will_not_write_to_a_broker(secured, scram, pe
         ({"SASL_MECHANISM": "GSSAPI", "SASL_USERNAME": "a", "SASL_PASSWORD": "b"}, "one of PLAIN"),
         ({"SASL_USERNAME": "a", "SASL_PASSWORD": "b"}, "also set --sasl-mechanism"),
         ({"SASL_PASSWORD_FILE": "no-such-file"}, "cannot read the password file"),
+        (OIDC, "OAUTHBEARER without TLS"),
+        (OIDC | {"SASL_TOKEN_URL": ""}, "also set --sasl-token-url"),
+        (OIDC | {"SASL_TOKEN_URL": "http://id.invalid/token"}, "must be an https:// address"),
+        (OIDC | {"SASL_MECHANISM": "SCRAM-SHA-512"}, "needs --sasl-mechanism OAUTHBEARER"),
+        (OIDC | {"SASL_EXTENSIONS": "pool"}, "must be KEY=VALUE"),
+        (OIDC | {"SASL_AWS_REGION": "eu-west-1"}, "leave out the SASL user"),
         ({"TLS": "ture"}, "must be true or false"),
         ({"TLS_KEY": "key.pem"}, "set --tls-cert too"),
         ({"TLS_CA": "no-such-file"}, "no readable PEM file"),
@@ -205,3 +250,107 @@ def test_one_set_of_variables_secures_the_worker_and_every_command(
     assert '"arm":"only"' in run("tail", "--from-start", "--count", 1, env=env).stdout
     assert worker.stop() == 0
     assert PASSWORD not in worker.output()
+
+
+@pytest.fixture
+def bearer(secured, provider, scram, request):
+    """Its scope is this test's own, and so its token is too."""
+    security = replace(
+        scram,
+        sasl_mechanism="OAUTHBEARER",
+        sasl_token_url=f"{provider.url}/token",
+        sasl_scope=request.node.name,
+        sasl_extensions="logicalCluster=lkc-1, identityPoolId=pool-1",
+    )
+    yield Connection(secured.listener_address("BEARER"), "bearer", security)
+    provider.life_s, provider.away = 3600, False
+
+
+def test_an_install_outlives_its_oidc_tokens(bearer, provider, processes):
+    provider.life_s = 6
+    worker = run_main_job(replace(bearer, name="oidc"), processes)
+    assert provider.scopes.count(bearer.security.sasl_scope) > 3
+    time.sleep(provider.life_s)
+    line = '{"type": "request", "experiment": "home", "id": "later"}'
+    run("send", input=line, connection=replace(bearer, name="oidc"))
+    assert (
+        "lacks" not in run("status", "--wait", 60, connection=replace(bearer, name="oidc")).stderr
+    )
+    assert worker.stop() == 0
+    assert PASSWORD not in worker.output() and "eyJ" not in worker.output()
+
+
+def test_a_publisher_waits_out_an_absent_identity_provider(bearer, provider, caplog):
+    provider.life_s = 3
+    ensure_topics(bearer, 1)
+
+    async def main():
+        async with Publisher(bearer) as publisher, asyncio.timeout(90):
+            provider.away = True
+            await asyncio.to_thread(wait_for, lambda: "client 'ads'\n" in caplog.text)
+            publisher.put(bearer.topics.events, 0, [None], [b"{}"])
+            provider.life_s, provider.away = 3600, False
+            await publisher.flush()
+            return publisher.queues[bearer.topics.events, 0].delivered
+
+    assert asyncio.run(main()) == 1
+
+
+def test_a_wrong_client_secret_or_audience_is_named(bearer, provider, monkeypatch):
+    wrong = replace(bearer.security, sasl_password="hunter2")
+    message = refusal(bearer.broker, wrong, monkeypatch)
+    assert "invalid_client" in message and "hunter2" not in message
+    monkeypatch.setattr(provider, "audience", "another")
+    assert "takes tokens from" in refusal(bearer.broker, bearer.security, monkeypatch)
+
+
+def test_every_library_is_given_a_token_from_the_msk_signer(monkeypatch):
+    """Nothing is sent: only Amazon can check the signature."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "MADEUP")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "made up")
+    security = Security(tls=True, sasl_mechanism="OAUTHBEARER", sasl_aws_region="eu-west-1")
+    connection = Connection("127.0.0.1:1", "msk", security)
+
+    token, expires, *_ = connection.librdkafka_options()["oauth_cb"]("")
+    provider = "sasl_oauth_token_provider"
+    assert connection.kafka_python_options()[provider].token() == token
+    assert asyncio.run(connection.aiokafka_options()[provider].token()) == token
+    signed = parse_qs(urlsplit(base64.urlsafe_b64decode(token + "==").decode()).query)
+    assert signed["Action"] == ["kafka-cluster:Connect"]
+    assert signed["X-Amz-Credential"][0].split("/")[::2] == ["MADEUP", "eu-west-1", "aws4_request"]
+    assert 0 < expires - time.time() <= 900
+
+
+def test_an_authority_from_plain_openssl_is_trusted_on_python_3_13(tmp_path, monkeypatch):
+    def openssl(line):
+        subprocess.run(["openssl", *line.split()], cwd=tmp_path, check=True, capture_output=True)
+
+    def as_in_python_3_13(usual=ssl.create_default_context, **options):
+        context = usual(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    openssl(f"req -x509 {key} -keyout ca.key -out ca.pem -subj /CN=authority")
+    openssl(f"req {key} -keyout broker.key -out broker.csr -subj /CN=localhost")
+    openssl("x509 -req -in broker.csr -CA ca.pem -CAkey ca.key -CAcreateserial -out broker.pem")
+    server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    server.load_cert_chain(tmp_path / "broker.pem", tmp_path / "broker.key")
+
+    def shake_hands(client):
+        up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
+        ours = client.wrap_bio(down, up, server_hostname="localhost")
+        for side in ours, server.wrap_bio(up, down, server_side=True):
+            with pytest.raises(ssl.SSLWantReadError):
+                side.do_handshake()
+        ours.do_handshake()
+
+    with pytest.raises(ssl.SSLCertVerificationError):
+        shake_hands(as_in_python_3_13(cafile=tmp_path / "ca.pem"))
+    monkeypatch.setattr(ssl, "create_default_context", as_in_python_3_13)
+    shake_hands(Security(tls_ca=tmp_path / "ca.pem").ssl_context())

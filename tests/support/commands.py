@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from dataclasses import asdict
 from pathlib import Path
 
 from stream_ts.local.ports import free_port
@@ -16,6 +17,8 @@ def environment(connection=None, env=None):
     clean = {key: value for key, value in os.environ.items() if not key.startswith("STREAM_TS_")}
     if connection:
         clean |= {"STREAM_TS_BROKER": connection.broker, "STREAM_TS_NAME": connection.name}
+        security = asdict(connection.security)
+        clean |= {f"STREAM_TS_{key.upper()}": str(one) for key, one in security.items() if one}
     return clean | {"PYTHONPATH": str(ROOT)} | {k: str(v) for k, v in (env or {}).items()}
 
 
