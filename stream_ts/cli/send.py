@@ -6,19 +6,19 @@ import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from io import BufferedIOBase, BufferedReader
-from typing import Any
+from itertools import chain
 
 import click
-import msgspec
 
+from stream_ts.cli.miscounts import Miscounts, is_answer
 from stream_ts.cli.options import kafka_options, note
 from stream_ts.cli.report import printable
 from stream_ts.errors import Refused, StreamTsError
 from stream_ts.events.codec import decode
 from stream_ts.events.lines import line_blocks
-from stream_ts.events.messages import Decision, Tick
+from stream_ts.events.messages import Tick
 from stream_ts.events.values import text, time_ms
-from stream_ts.kafka.admin import ensure_topics, has_workers, record_bytes
+from stream_ts.kafka.admin import check_access, ensure_topics, has_workers, record_bytes
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.sending import Keyed, sender
 from stream_ts.offline.logs.format import read_header
@@ -26,12 +26,7 @@ from stream_ts.offline.logs.format import read_header
 _NAMED_LINES = 10
 # Events that are due within this time of each other go out together.
 _PACE_S = 0.01
-
-
-class _Marked(msgspec.Struct):
-    """An export marks the decisions that its workers made."""
-
-    answer: Any = False
+_Check = Callable[[int, bytes], None]
 
 
 @click.command("send")
@@ -40,22 +35,27 @@ class _Marked(msgspec.Struct):
     "--speed",
     type=click.FloatRange(0, min_open=True),
     metavar="X",
-    help="Play the log at X times the pace of its own ts fields, not all at once.",
+    help="Play the log as new traffic, at X times the pace of its ts fields; inf is all at once.",
 )
 @kafka_options
 def command(connection: Connection, file: BufferedReader, speed: float | None) -> None:
     """Write the JSON Lines events in FILE (plain, .gz, or - for standard input) to Kafka.
 
     A line that is no event is sent too, and comes out on the rejects topic. The exit status is 0
-    only if Kafka has acknowledged every line.
+    only if Kafka has acknowledged every line. Without --speed, a log is refused if it would not
+    count on Kafka as it does in the file.
     """
     partitions = ensure_topics(connection)
     most = record_bytes(connection, connection.topics.events)
-    stream = gzip.GzipFile(fileobj=file) if file.name.lower().endswith(".gz") else file
+    check_access(connection, write=[connection.topics.events])
+    check = None if speed else Miscounts(connection).check
     with sender(connection, partitions) as send:
         upload = _Upload(send, most, speed)
         try:
-            upload.run(stream)
+            if check and file.seekable():  # Then nothing is sent of a file that is refused.
+                _check_whole(file, most, check)
+                check = None
+            upload.run(_unpacked(file), check)
         except (StreamTsError, OSError, EOFError, zlib.error) as error:
             raise StreamTsError(
                 f"{file.name}: {error}. Its first {upload.lines_done:,} lines are done"
@@ -76,6 +76,17 @@ def command(connection: Connection, file: BufferedReader, speed: float | None) -
         )
 
 
+def _unpacked(file: BufferedReader) -> BufferedIOBase:
+    return gzip.GzipFile(fileobj=file) if file.name.lower().endswith(".gz") else file
+
+
+def _check_whole(file: BufferedReader, longest: int, check: _Check) -> None:
+    start = file.tell()
+    for number, line in enumerate(chain.from_iterable(line_blocks(_unpacked(file), longest)), 1):
+        check(number, line)
+    file.seek(start)
+
+
 class _Upload:
     def __init__(
         self, send: Callable[[Iterable[Keyed]], None], longest: int, speed: float | None
@@ -86,7 +97,7 @@ class _Upload:
         self._send, self._longest, self._speed = send, longest, speed
         self._unsent: list[Keyed] = []
 
-    def run(self, stream: BufferedIOBase) -> None:
+    def run(self, stream: BufferedIOBase, check: _Check | None) -> None:
         for lines in line_blocks(stream, self._longest):
             number = self.lines_done
             for number, line in enumerate(lines, self.lines_done + 1):
@@ -94,6 +105,8 @@ class _Upload:
                     self.too_large += 1
                     note(f"line {number}: not sent, as Kafka takes at most {self._longest} bytes")
                 elif line := line.strip():
+                    if check:
+                        check(number, line)
                     self._take(number, line)
             self._flush(number)
 
@@ -105,7 +118,7 @@ class _Upload:
                 self.invalid += 1
                 if self.invalid <= _NAMED_LINES:
                     note(f"line {number}: {printable(event.message[:200])}")
-        elif not (isinstance(event, Tick) or (isinstance(event, Decision) and _is_answer(line))):
+        elif not (isinstance(event, Tick) or is_answer(event, line)):
             if self._speed and event.ts is not None:
                 with suppress(Refused):  # On Kafka, an unreadable ts does no harm.
                     self._wait(number, time_ms(event.ts) / 1000 / self._speed)
@@ -122,7 +135,3 @@ class _Upload:
         self._send(self._unsent)
         self.sent += len(self._unsent)
         self._unsent, self.lines_done = [], lines_done
-
-
-def _is_answer(line: bytes) -> bool:
-    return msgspec.json.decode(line, type=_Marked).answer is True

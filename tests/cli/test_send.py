@@ -1,8 +1,11 @@
 import gzip
 import json
 
+import pytest
 from kafka.partitioner import murmur2
 
+from stream_ts.cli.miscounts import Miscounts
+from stream_ts.errors import StreamTsError
 from tests.support import read_topic, run
 
 
@@ -63,3 +66,45 @@ def test_an_export_from_a_later_release_is_refused(connection):
     done = run("send", input=log, connection=connection, check=False)
     assert (done.returncode, events(connection)) == (1, [])
     assert "format version 99" in done.stderr
+
+
+def timed(kind, seconds, **more):
+    return json.dumps({"type": kind, "experiment": "home", "ts": 1_700_000_000 + seconds, **more})
+
+
+SETTINGS = timed("experiment", 0, arms=["a"], window="1m")
+
+
+@pytest.mark.parametrize(
+    ("last", "remedy"),
+    [
+        ('{"type":"export","version":1}', "backup"),
+        (timed("decision", 1, id=1, arm="a", answer=True), "backup"),
+        (timed("click", 61, id=1), "replay"),
+        (timed("request", 61, id="1"), "replay"),
+        (timed("click", 61, user="u"), "replay"),
+    ],
+)
+def test_what_would_miscount_is_found(connection, last, remedy):
+    miscounts = Miscounts(connection)
+    prompt = timed("request", 3600, id=2), timed("click", 3659, id=2)
+    for line in SETTINGS, timed("request", 0, id=1, user="u"), *prompt:
+        miscounts.check(1, line.encode())
+    with pytest.raises(StreamTsError, match=f"line 5 .*stream-ts {remedy}"):
+        miscounts.check(5, last.encode())
+
+
+def test_nothing_is_sent_of_a_log_that_the_live_window_would_miscount(
+    connection, processes, tmp_path
+):
+    processes.worker(connection, "--partitions", 1)
+    run("send", input=SETTINGS, connection=connection)
+    run("status", "--wait", 60, connection=connection)
+    path = tmp_path / "log.jsonl"
+    lines = [timed("request", 0, id=number) for number in range(40_000)]
+    path.write_text("\n".join([*lines, timed("click", 90, id=7)]))
+    done = run("send", path, connection=connection, check=False)
+    assert (done.returncode, len(events(connection))) == (1, 1)
+    assert "line 40001 has a ts" in done.stderr
+    run("send", path, "--speed", "inf", connection=connection)
+    assert len(events(connection)) == 40_002
