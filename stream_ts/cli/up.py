@@ -30,15 +30,23 @@ from stream_ts.local.services import READY_S, local_install
 @click.option(
     "--config", type=FILE, help="A TOML file of experiments to apply and sources to read."
 )
+@click.option("--schema-registry", metavar="URL", help="For sources in Avro or Protobuf.")
 @partitions_option
 @name_option
 @fsync_option
 def command(
-    data: Path, config: Path | None, partitions: int | None, name: str, fsync: bool, **wanted: int
+    data: Path,
+    config: Path | None,
+    schema_registry: str | None,
+    partitions: int | None,
+    name: str,
+    fsync: bool,
+    **wanted: int,
 ) -> None:
     """Run Kafka, a worker and the HTTP server on loopback, until Ctrl-C.
 
-    Everything is kept in --data, so the next run carries on where this one stopped.
+    Everything is kept in --data, so the next run carries on where this one stopped. A worker
+    or server that ends is started again.
     """
     experiments = load_experiments(config) if config else []
     ports = choose_ports(wanted, movable=["worker_port"])
@@ -51,6 +59,7 @@ def command(
             worker_port=ports["worker_port"],
             partitions=partitions,
             config=config,
+            schema_registry=schema_registry,
         ) as install,
     ):
         applied = Applied(data / f"applied-{name}.jsonl")
@@ -61,5 +70,8 @@ def command(
             note(f"{printable(text(one.experiment))} now has the file's settings, and only those.")
         note(f"stream_ts is up, with its data in {data}. Ctrl-C stops it.\n{install.addresses}")
         while True:
-            install.check()
+            install.kafka.check()
+            for service in install.services:
+                if news := service.revive():
+                    note(news)
             time.sleep(0.5)

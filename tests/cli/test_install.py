@@ -63,7 +63,7 @@ def test_apply_tail_and_status_follow_an_install(connection, processes, tmp_path
     assert "'home': experiment 'home' would have had 10001 arms" in refused.stderr
 
 
-def test_up_keeps_its_counts_and_stops_whole(processes, tmp_path):
+def test_up_keeps_its_counts_outlives_its_worker_and_stops_whole(processes, tmp_path):
     config = tmp_path / "ads.toml"
     config.write_text(TOML)
 
@@ -90,10 +90,16 @@ def test_up_keeps_its_counts_and_stops_whole(processes, tmp_path):
     # The edited table is applied, and the other does not undo what `apply` changed.
     assert report["experiments"]["7"]["arms"]["b"]["active"]
     assert report["experiments"]["home"]["arms"]["green"]["active"]
+
+    next(each for each in descendants(second) if "worker" in each.cmdline()).kill()
+    second.wait_until(lambda: "signal 9. It starts again" in second.output(), READY_S)
+    produce(connection, requests("home", ["after"]))
+    assert selections(status(connection), "home") == 51
+
     started = descendants(second)
-    next(each for each in started if "worker" in each.cmdline()).kill()
+    next(each for each in started if "kafka.Kafka" in each.cmdline()).kill()
     assert second.process.wait(120) == 1
-    assert "Error: `stream-ts worker` was ended by signal 9" in second.output()
+    assert "Error: Kafka was ended by signal 9" in second.output()
     assert all(is_gone(each.pid) for each in started)
 
 
