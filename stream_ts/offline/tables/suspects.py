@@ -1,6 +1,7 @@
 """Stop where a column that was ignored could change the answer.
 
-Each test looks at the figures, and passes over differences that chance would explain.
+Each test looks at the figures, and passes over differences that chance would explain. They share
+the table `joined`, which has each row beside its text; of a very large table, a random sample.
 """
 
 from collections.abc import Iterator
@@ -14,13 +15,18 @@ _SIGMAS = 4
 _FEW_ROWS = 50
 _PERIODS = 24
 _ATTRIBUTES = {"status", "state", "type", "format", "strength", "delivery", "winner", "url"}
-_JOINED = "typed JOIN sheet USING (n)"
+_MOST_CELLS = 10_000_000
 _MOMENTS = """sum(tries) AS size, sum(reward) / sum(tries) AS mean,
     greatest(sum(squares) / sum(tries) - (sum(reward) / sum(tries)) ** 2, 0) AS variance"""
 
 
 def objections(sheet: Sheet, roles: Roles, weighs: bool) -> Iterator[str]:
     """`weighs` says that the caller corrects by propensities for who was shown what."""
+    step = sheet.first("SELECT count(*) FROM typed")[0] * len(sheet.columns) // _MOST_CELLS + 1
+    sheet.db.execute(
+        f"""CREATE TABLE joined AS SELECT * EXCLUDE (context, offer)
+            FROM typed JOIN sheet USING (n, line) WHERE hash(n) % {step} = 0"""
+    )
     yield from _counts(sheet, roles)
     if weighs and "propensity" in roles:
         return
@@ -56,7 +62,7 @@ def remarks(sheet: Sheet, roles: Roles) -> Iterator[str]:
             yield f"rows that differ in {column.name!r} were added up (--arm {both!r} parts them)"
         is_user = names.key(column.name).removesuffix("id") in ("user", "visitor", "customer", "u")
         if is_user and "id" not in roles and not roles.are_sums():
-            query = f"SELECT count({column.field}) - count(DISTINCT {column.field}) FROM {_JOINED}"
+            query = f"SELECT count({column.field}) - count(DISTINCT {column.field}) FROM sheet"
             if repeats := sheet.first(query)[0]:
                 yield (
                     f"{repeats:,} rows repeat a {column.name!r}, and count as tries of their own "
@@ -65,7 +71,7 @@ def remarks(sheet: Sheet, roles: Roles) -> Iterator[str]:
 
 
 def _divides_arms(sheet: Sheet, column: Column) -> bool:
-    query = f"FROM {_JOINED} GROUP BY experiment, arm HAVING count(DISTINCT {column.field}) > 1"
+    query = f"FROM joined GROUP BY experiment, arm HAVING count(DISTINCT {column.field}) > 1"
     return sheet.first(f"SELECT 1 {query}") is not None
 
 
@@ -79,7 +85,7 @@ def _other_leader(sheet: Sheet, value: str) -> str | None:
     found = sheet.first(
         f"""SELECT arg_max(arm, other) FROM (
                 SELECT experiment, arm, sum(reward) / sum(tries) AS mean, {value} AS other
-                FROM {_JOINED} GROUP BY experiment, arm) WHERE isfinite(other) GROUP BY experiment
+                FROM joined GROUP BY experiment, arm) WHERE isfinite(other) GROUP BY experiment
             HAVING arg_max(mean, (other, mean)) < max(mean) AND min(other) < max(other) LIMIT 1"""
     )
     return found[0] if found else None
@@ -130,8 +136,9 @@ def _one_each(sheet: Sheet) -> bool:
 def _could_be_tries(sheet: Sheet, roles: Roles, column: Column, summed: bool, rows: int) -> bool:
     count = _number(roles, column)
     bounds, follows, least, most, spread, smallest_arm, is_fixed = sheet.first(
-        f"""WITH counted AS (SELECT experiment, arm, reward, {count} AS x FROM {_JOINED})
-            SELECT avg((x >= reward)::INT) > 0.9, corr(x, reward) BETWEEN 0.3 AND 1.1,
+        f"""WITH counted AS (SELECT experiment, arm, reward, {count} AS x FROM joined)
+            SELECT avg((x >= greatest(reward, {int(not summed)}))::INT) > 0.9,
+                   corr(x, reward) BETWEEN 0.3 AND 1.1,
                    min(mean), max(mean), stddev_pop(x), min(size), bool_and(x = mean)
             FROM counted JOIN (SELECT arm, avg(x) AS mean, count(*) AS size FROM counted
                                GROUP BY arm) USING (arm)"""
@@ -169,7 +176,7 @@ def _groupings(sheet: Sheet, roles: Roles) -> list[Column]:
         and not (column.is_measure and names.rank("reward", column.name) is not None)
     ]
     counts = "".join(f", approx_count_distinct({column.field})" for column in columns)
-    rows, *distinct = sheet.first(f"SELECT count(*){counts} FROM sheet")
+    rows, *distinct = sheet.first(f"SELECT count(*){counts} FROM joined")
     return [one for one, count in zip(columns, distinct, strict=True) if count <= 0.7 * rows]
 
 
@@ -178,7 +185,7 @@ def _is_above_arms(sheet: Sheet, column: Column) -> bool:
     if column.is_measure or _ATTRIBUTES & {*names.words(column.name)}:
         return False
     found = sheet.first(
-        f"""WITH rows AS (SELECT *, {column.cell} AS grouping FROM {_JOINED}),
+        f"""WITH rows AS (SELECT *, {column.cell} AS grouping FROM joined),
             homes AS (SELECT count(DISTINCT grouping) AS homes FROM rows GROUP BY experiment, arm),
             whole AS (SELECT experiment, {_MOMENTS} FROM rows GROUP BY experiment),
             parts AS (SELECT experiment, count(DISTINCT arm) AS arms, {_MOMENTS} FROM rows
@@ -215,7 +222,7 @@ def _reversal(sheet: Sheet, stratum: str) -> str | None:
     """
     found = sheet.first(
         f"""WITH rows AS (SELECT coalesce(experiment, '') AS test, arm, tries, reward, squares,
-                                 coalesce(({stratum})::VARCHAR, '') AS stratum FROM {_JOINED}),
+                                 coalesce(({stratum})::VARCHAR, '') AS stratum FROM joined),
             cells AS (SELECT test, stratum, arm, {_MOMENTS} FROM rows GROUP BY test, stratum, arm),
             arms AS (SELECT test, arm, {_MOMENTS} FROM rows GROUP BY test, arm),
             leaders AS (FROM arms QUALIFY 1 = row_number() OVER (
@@ -234,7 +241,7 @@ def _reversal(sheet: Sheet, stratum: str) -> str | None:
               AND weight * rival.mean ** 2 >= 2 * rival.variance
               AND (own.mean - rival.mean - lead) ** 2
                   > {_SIGMAS**2} * greatest(own.variance, rival.variance)
-                  * greatest(1 / weight - 1 / own.size - 1 / rival.size, 0.05 / weight)
+                  * greatest(1 / weight - 1 / own.size - 1 / rival.size, 0.25 / weight)
             QUALIFY 20 * count(DISTINCT test) OVER () >= (SELECT count(*) FROM leaders)
             ORDER BY lead LIMIT 1"""
     )

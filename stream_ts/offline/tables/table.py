@@ -152,7 +152,8 @@ class Table:
                               / count(*) OVER (PARTITION BY time, experiment) AS other_arms,
                           1 - count(*) OVER (PARTITION BY time, experiment, arm, wins)
                               / count(*) OVER (PARTITION BY time, experiment, arm) AS other_ends
-                   FROM typed WHERE position IS NULL OR id IS NULL
+                   FROM typed WHERE (position IS NULL OR id IS NULL) AND (time IS NULL OR time IN (
+                       SELECT time FROM typed GROUP BY time HAVING count(*) > 9))
                    WINDOW tied AS (PARTITION BY time, experiment ORDER BY n),
                           own AS (PARTITION BY time, experiment, arm ORDER BY n))
                SELECT 5 * count_if(new_arm) + 5 < sum(other_arms)
