@@ -53,7 +53,8 @@ def _section(path: str | Path, wanted: str) -> dict[str, dict[str, Any]]:
 
 
 def load_experiments(path: str | Path) -> list[Experiment]:
-    """The file's experiments, in order. Raises unless every one is sound."""
+    """The file's experiments, in order. Raises unless every one is sound, and every source."""
+    load_sources(path)
     tables = _section(path, "experiments")
     return [_experiment(f"{path}: [experiments.{name}]", name, tables[name]) for name in tables]
 
@@ -71,10 +72,15 @@ def load_sources(path: str | Path) -> dict[str, list[Source]]:
     sources: dict[str, list[Source]] = {}
     for name, table in _section(path, "sources").items():
         try:
-            source = msgspec.convert(table, Source)
-        except msgspec.ValidationError as error:
+            source = Source(table)
+        except ValueError as error:
             raise StreamTsError(f"{path}: [sources.{name}]: {error}") from None
         sources.setdefault(source.topic, []).append(source)
+        if source.format != (first := sources[source.topic][0].format):
+            raise StreamTsError(
+                f'{path}: [sources.{name}]: format is "{source.format}", but another source reads '
+                f'topic {source.topic} as "{first}": give them the same format'
+            )
     return sources
 
 

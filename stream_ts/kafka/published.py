@@ -69,12 +69,6 @@ def decode_progress(topic: str, raw: bytes) -> Progress:
     return read_stored(f"a record of {topic}", raw, Progress, watermark.VERSION)
 
 
-def encode_models(models: list[Model], partition: Partition) -> dict[bytes, bytes | None]:
-    from stream_ts.kafka.model_writer import ModelWriter
-
-    return ModelWriter(()).records(models, (), partition)
-
-
 def decode_published(topic: str, raw: bytes) -> Published:
     published = read_stored(f"a record of {topic}", raw, Published, VERSION)
     if model := published.model:

@@ -7,22 +7,23 @@ from typing import Any
 
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
-from faust.types import TP
 
+from stream_ts.engine.routing import input_name
 from stream_ts.engine.watermark import Progress
 from stream_ts.errors import StreamTsError
 from stream_ts.kafka.follower import Follower
 from stream_ts.kafka.published import decode_progress
+from stream_ts.worker.plan import TP
 
 log = logging.getLogger(__name__)
 
 
 def progress_key(tp: TP) -> bytes:
-    return f"{tp.topic}:{tp.partition}".encode()
+    return input_name(*tp).encode()
 
 
 class Cluster:
-    """Offsets are asked on a connection of their own, which no long fetch holds up."""
+    """`offsets` is a connection that no long fetch holds up. `progress` reads committed records."""
 
     def __init__(self, progress: Follower, offsets: Follower) -> None:
         self.progress: dict[TP, Progress] = {}
@@ -35,14 +36,18 @@ class Cluster:
         while True:
             self._hear(await self._progress.latest(60))
 
-    async def ends(self, partitions: Iterable[TP]) -> dict[TP, int]:
+    async def ends(self, partitions: Iterable[tuple[str, int]]) -> dict[TP, int]:
         """Waits for as long as Kafka is away."""
         return await self._ask(self._offsets.end_offsets, partitions)
 
-    async def starts(self, partitions: Iterable[TP]) -> dict[TP, int]:
+    async def committed_ends(self, partitions: Iterable[TP]) -> dict[TP, int]:
+        """Where each partition's first open transaction starts, or else its end. Takes a second."""
+        return await self._ask(self._progress.consumer.end_offsets, partitions)
+
+    async def starts(self, partitions: Iterable[tuple[str, int]]) -> dict[TP, int]:
         return await self._ask(self._offsets.beginning_offsets, partitions)
 
-    async def _ask(self, question: Any, partitions: Iterable[TP]) -> dict[TP, int]:
+    async def _ask(self, question: Any, partitions: Iterable[tuple[str, int]]) -> dict[TP, int]:
         asked = [TopicPartition(*tp) for tp in partitions]
         while asked:
             try:

@@ -128,7 +128,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
                     batches.append((TP(*tp), Changes(records, end)))
             return batches
 
-    async def commit_for_show(self, offsets: Mapping[TP, int]) -> bool:
+    async def commit_for_show(self, offsets: Mapping[Any, int]) -> bool:
         try:
             await self._ensure_consumer().commit(
                 {aiokafka.TopicPartition(*tp): offset for tp, offset in offsets.items()}
@@ -166,10 +166,10 @@ class BatchConsumer(driver.Consumer):
 
     async def earliest_offsets(self, *partitions: TP) -> Mapping[TP, int]:
         """Faust would crash if Kafka were away for long, here and in `highwaters`."""
-        return await self.app.cluster.starts(partitions)
+        return _as_fausts(await self.app.cluster.starts(partitions))
 
     async def highwaters(self, *partitions: TP) -> Mapping[TP, int]:
-        return await self.app.cluster.ends(partitions)
+        return _as_fausts(await self.app.cluster.ends(partitions))
 
     async def perform_seek(self) -> None:
         """Faust would seek to the group's offsets."""
@@ -181,9 +181,13 @@ class BatchConsumer(driver.Consumer):
     async def verify_all_partitions_active(self) -> None:
         """Faust would warn that it has committed nothing."""
 
-    async def commit_for_show(self, offsets: Mapping[TP, int]) -> bool:
+    async def commit_for_show(self, offsets: Mapping[Any, int]) -> bool:
         """Try to set the group's offsets, for tools that show lag. Nothing resumes from them."""
         return bool(await self._thread.call_thread(self._thread.commit_for_show, offsets))
+
+
+def _as_fausts(offsets: Mapping[Any, int]) -> dict[TP, int]:
+    return {TP(*tp): offset for tp, offset in offsets.items()}
 
 
 class _Transport(driver.Transport):

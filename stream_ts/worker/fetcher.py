@@ -11,11 +11,11 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Consumer, KafkaError, Message, TopicPartition
-from faust.types import TP
 
 from stream_ts.engine.routing import Records
 from stream_ts.errors import StreamTsError
-from stream_ts.kafka.connection import Connection
+from stream_ts.events.translation import Envelope
+from stream_ts.worker.plan import TP, Plan
 
 _BATCH_RECORDS = 8192
 _SETTINGS = {
@@ -47,6 +47,7 @@ class Fetched(NamedTuple):
     tp: TP
     records: Records
     broker_timed: bool
+    envelopes: dict[int, Envelope]  # By offset, if a source needs them.
 
 
 class OutOfRange(NamedTuple):
@@ -65,7 +66,8 @@ class Fetcher:
     `room` is awaited before each burst, so that output cannot pile up.
     """
 
-    def __init__(self, connection: Connection, room: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, plan: Plan, room: Callable[[], Awaitable[None]]) -> None:
+        connection, self._sources = plan.connection, plan.sources
         self._options = connection.librdkafka_options() | _SETTINGS | {"group.id": connection.name}
         self._room = room
         self._consumer: Consumer | None = None
@@ -100,15 +102,15 @@ class Fetcher:
                 message = await asyncio.wrap_future(self._thread.submit(consumer.poll, _IDLE_S))
                 if message is not None and consumer is self._consumer:
                     self._busy = True
-                    return iter(_alone(message))
+                    return iter(self._alone(message))
 
     def _burst(self, consumer: Consumer) -> Burst:
         until = time.monotonic() + _BURST_S
         while time.monotonic() < until:
             if messages := consumer.consume(_BATCH_RECORDS, 0):
-                yield from _sorted(messages)
+                yield from self._sorted(messages)
             elif (message := consumer.poll(_DWELL_S)) is not None:
-                yield from _alone(message)
+                yield from self._alone(message)
             else:
                 self._busy = False
                 return
@@ -119,39 +121,40 @@ class Fetcher:
         for found in consumer.position([TopicPartition(*tp) for tp in self._positions]):
             if found.offset > self._positions[tp := TP(found.topic, found.partition)]:
                 self._positions[tp] = found.offset
-                yield Fetched(tp, Records((), (), (), found.offset), True)
+                yield Fetched(tp, Records((), (), (), found.offset), True, {})
 
+    def _sorted(self, messages: list[Any]) -> Burst:
+        """A batch for each partition, and then whatever went wrong."""
+        if troubles := list(filter(Message.error, messages)):
+            messages = list(filterfalse(Message.error, messages))
+        by_partition: dict[Any, list[Any]] = defaultdict(list)
+        for topic, of_topic in groupby(messages, Message.topic):
+            for partition, run in groupby(of_topic, Message.partition):
+                by_partition[topic, partition] += run
+        for place, some in by_partition.items():
+            yield self._batch(TP(*place), some)
+        for message in troubles:
+            yield from self._alone(message)
 
-def _sorted(messages: list[Any]) -> Burst:
-    """A batch for each partition, and then whatever went wrong."""
-    if troubles := list(filter(Message.error, messages)):
-        messages = list(filterfalse(Message.error, messages))
-    by_partition: dict[Any, list[Any]] = defaultdict(list)
-    for topic, of_topic in groupby(messages, Message.topic):
-        for partition, run in groupby(of_topic, Message.partition):
-            by_partition[topic, partition] += run
-    for place, some in by_partition.items():
-        offsets: list[Any] = list(map(Message.offset, some))
-        stamps, values = list(map(Message.timestamp, some)), list(map(Message.value, some))
+    def _batch(self, tp: TP, messages: list[Any]) -> Fetched:
+        offsets: list[Any] = list(map(Message.offset, messages))
+        stamps, values = list(map(Message.timestamp, messages)), list(map(Message.value, messages))
         records = Records(offsets, list(map(itemgetter(1), stamps)), values, offsets[-1] + 1)
-        timed = stamps[0][0] == stamps[-1][0] == TIMESTAMP_LOG_APPEND_TIME
-        yield Fetched(TP(*place), records, timed)
-    for message in troubles:
-        yield from _alone(message)
+        broker_timed, envelopes = stamps[0][0] == stamps[-1][0] == TIMESTAMP_LOG_APPEND_TIME, {}
+        if (source := self._sources.get(tp.topic)) and source.translator.needs_envelope:
+            envelopes = {one.offset(): (one.key(), one.headers()) for one in messages}
+        return Fetched(tp, records, broker_timed, envelopes)
 
-
-def _alone(message: Any) -> list[Fetched | OutOfRange]:
-    tp, error = TP(message.topic(), message.partition()), message.error()
-    if not error:
-        offset, (kind, time_ms) = message.offset(), message.timestamp()
-        records = Records((offset,), (time_ms,), (message.value(),), offset + 1)
-        return [Fetched(tp, records, kind == TIMESTAMP_LOG_APPEND_TIME)]
-    if error.code() in _OUT_OF_RANGE:
-        return [OutOfRange(tp)]
-    if error.code() in _ABSENT:
-        log.warning("waiting for Kafka, which has no partition %d of %s", tp.partition, tp.topic)
-        return []
-    raise StreamTsError(
-        f"cannot read topic {tp.topic} partition {tp.partition} ({error.str()}): check that this "
-        "user may read it, and the broker's log"
-    )
+    def _alone(self, message: Any) -> list[Fetched | OutOfRange]:
+        tp, error = TP(message.topic(), message.partition()), message.error()
+        if not error:
+            return [self._batch(tp, [message])]
+        if error.code() in _OUT_OF_RANGE:
+            return [OutOfRange(tp)]
+        if error.code() in _ABSENT:
+            log.warning("waiting for Kafka, which has no %s", tp)
+            return []
+        raise StreamTsError(
+            f"cannot read {tp} ({error.str()}): check that this user may read it, and the "
+            "broker's log"
+        )

@@ -1,42 +1,29 @@
-"""This worker's share of the install: taking partitions over, and applying what they bring."""
+"""This worker's share of the install: the partitions that it has, and applying what they bring."""
 
-import asyncio
 import logging
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any
-
-from faust.types import TP
+from collections.abc import Iterable, Iterator
 
 from stream_ts.engine.batch import Outputs
-from stream_ts.engine.routing import Records, Router
-from stream_ts.engine.shard import Shard
-from stream_ts.errors import COUNT_IS_FIXED, StreamTsError
-from stream_ts.events.codec import encode
-from stream_ts.events.sources import Source
+from stream_ts.engine.routing import Records
+from stream_ts.errors import COUNT_IS_FIXED, Refused, StreamTsError
+from stream_ts.events.messages import Decision
 from stream_ts.kafka.admin import partition_count
-from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.publisher import Publisher
-from stream_ts.state.checkpoint import recover
 from stream_ts.worker.cluster import Cluster
 from stream_ts.worker.faust_internals import BatchApp, Inputs
 from stream_ts.worker.fetcher import Fetched, Fetcher
+from stream_ts.worker.guards import Guards
 from stream_ts.worker.inputs import Input
-from stream_ts.worker.memory import release_freed
+from stream_ts.worker.outputs import encode_decisions, encode_reject
 from stream_ts.worker.owned import Owned
+from stream_ts.worker.pace import Pace
+from stream_ts.worker.plan import TP, Plan
+from stream_ts.worker.registry.waits import SchemaWaits
 from stream_ts.worker.table import StateTable
 
+_SKIPPED = Refused("skipped", "an operator had this offset passed over, with --skip")
+
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What a worker is to do. `sources` are by topic."""
-
-    connection: Connection
-    partitions: int
-    sources: dict[str, list[Source]] = field(default_factory=dict)
-    accept_lost_input: bool = False
 
 
 class Member:
@@ -47,31 +34,101 @@ class Member:
         self.inputs: dict[TP, Input] = {}
         self.serving = False
         self._generation = -1
-        self.fetcher = Fetcher(plan.connection, publisher.room)
+        self.guards, self.pace = Guards(plan, cluster), Pace()
+        self.schema_waits = SchemaWaits(self.fetch)
+        self.fetcher = Fetcher(plan, publisher.room)
         self.app = BatchApp(plan.connection, cluster, self.fetcher)
         self.table = StateTable(self.app, publisher, self._keep)
         self.app.tables.add(self.table)
         self.topic = Inputs(self.app, topics=[self.topics.events, *plan.sources], acks=False)
 
-    def take(self, fetched: Fetched) -> None:
+    def take(self, fetched: Fetched) -> list[Decision]:
         """Apply one batch, and send what comes of it."""
-        tp = fetched.tp
-        reader = self.inputs[tp]
-        records = reader.accept(fetched)
-        if tp.topic == self.topics.events:
-            self.publish(tp.partition, self.owned[tp.partition].shard.take(records))
-        else:
-            reader.router.add_source(self.plan.sources[tp.topic], records)
-        for home, parcel in reader.router.take():
-            self.publisher.put(self.topics.events, home, [None], [parcel])
+        reader, (tp, records, broker_timed, envelopes) = self.inputs[fetched.tp], fetched
+        if reader.contradicts(records):
+            self.guards.truncated(reader)
+        source, decisions = self.plan.sources.get(tp.topic), []
+        if reader.again_from is not None:
+            for part in self._parts(reader, reader.take_again(records, broker_timed)):
+                if source:
+                    reader.router.add_source(source.translator, part, envelopes)
+                else:
+                    self.owned[tp.partition].route_again(part)
+        for part in self._parts(reader, reader.take_new(records, broker_timed)):
+            if source:
+                reader.router.add_source(source.translator, part, envelopes)
+            else:
+                self.publish(tp.partition, outputs := self.owned[tp.partition].shard.take(part))
+                decisions += outputs.decisions
+        for home, routed in reader.router.take():
+            self.publisher.put(self.topics.events, home, [None], [routed])
+        return decisions
 
     def publish(self, partition: int, outputs: Outputs) -> None:
-        decisions, rejects = outputs.decisions, outputs.rejects
-        keys: list[Any] = [decision.experiment for decision in decisions]
-        self.publisher.put(self.topics.decisions, partition, keys, list(map(encode, decisions)))
-        if rejects:
-            letters = list(map(encode, rejects))
-            self.publisher.put(self.topics.rejects, partition, [None] * len(letters), letters)
+        if decisions := outputs.decisions:
+            keys = [decision.experiment for decision in decisions]
+            self.publisher.put(self.topics.decisions, partition, keys, encode_decisions(decisions))  # type: ignore[arg-type]
+        if outputs.rejects:
+            rejects = [encode_reject(one, self.plan.reject_bytes) for one in outputs.rejects]
+            self.publisher.put(self.topics.rejects, partition, [None] * len(rejects), rejects)
+
+    def _parts(self, reader: Input, records: Records) -> Iterator[Records]:
+        """The records in order, with each skipped one turned into a reject in its turn."""
+        stepping = self.plan.one_at_a_time
+        for offset in records.offsets if stepping else sorted(reader.skipped):
+            before, rest = records.split(offset)
+            if rest.offsets and rest.offsets[0] == offset:
+                yield from [before] if before.offsets else []
+                one, records = rest.split(offset + 1)
+                if offset in reader.skipped:
+                    log.warning("skipping %s:%d:%d", *reader.tp, offset)
+                    reader.router.refuse(offset, one.times[0], one.values[0], _SKIPPED)
+                else:
+                    log.info("applying %s:%d:%d", *reader.tp, offset)
+                    yield one
+        yield records
+
+    def mend_gaps(self) -> None:
+        """Route again what other partitions say that they lack."""
+        for progress in self.cluster.progress.values():
+            for gap in progress.gaps:
+                reader = self.inputs.get(TP(gap.topic, gap.partition))
+                if reader and reader.mend(progress.partition, gap):
+                    log.warning(
+                        "partition %d lacks events that were routed to it from %s: sending them "
+                        "again from offset %d",
+                        *(progress.partition, reader.tp, reader.next_offset),
+                    )
+                    self.fetch()
+
+    def lacks_schemas(self, fetched: Fetched) -> bool:
+        """If so, the rest of the burst is void, and this input rests until they are fetched."""
+        source, records = self.plan.sources.get(fetched.tp.topic), fetched.records
+        if not (source and source.schemas and records.offsets):
+            return False
+        keys = [key for key, _ in fetched.envelopes.values() if source.translator.needs_key]
+        if frames := source.schemas.lacking([*records.values, *keys]):
+            self.schema_waits.add(self.inputs[fetched.tp], source.schemas, frames)
+            self.fetch()
+        return bool(frames)
+
+    async def pass_lost_input(self, tp: TP) -> None:
+        """Stop, or else go on past what an input has lost."""
+        await self.check_range([self.inputs[tp]])
+        self.fetch()
+
+    async def check_range(self, readers: list[Input]) -> None:
+        await self.guards.check_range(readers)
+        for number, owned in self.owned.items():
+            reader = self.inputs[TP(self.topics.events, number)]
+            if owned.shard.position < reader.position:
+                owned.shard.take(Records((), (), (), reader.position))
+
+    def fetch(self) -> None:
+        """Read every input from where it has got to."""
+        if self.serving:
+            readers = [reader for reader in self.inputs.values() if not reader.awaits_schemas]
+            self.fetcher.read({reader.tp: reader.fetch_from() for reader in readers})
 
     def pause(self) -> None:
         self.serving = False
@@ -102,81 +159,3 @@ class Member:
                 f"topic {self.topics.events} has {count} partitions, but its state was built with "
                 f"{self.plan.partitions}, and {COUNT_IS_FIXED}"
             )
-
-    async def take_over(self) -> None:
-        """After Faust has recovered the table: load the new partitions, and start fetching."""
-        self.check_partition_count()
-        rebalance = self.app.rebalancing_count
-        assigned = [
-            tp for tp in self.app.consumer.assignment() if tp.topic != self.topics.changelog
-        ]
-        events = [TP(self.topics.events, number) for number in range(self.plan.partitions)]
-        models = [TP(self.topics.models, number) for number in range(self.plan.partitions)]
-        starts, ends = await self.cluster.starts(assigned), await self.cluster.ends(events + models)
-        for tp in assigned:
-            if rebalance != self.app.rebalancing_count:
-                return
-            if tp not in self.inputs:
-                self.inputs[tp] = self._open(tp, starts[tp], ends)
-                await asyncio.sleep(0)
-        await self.check_range(list(self.inputs.values()))
-        if rebalance == self.app.rebalancing_count:
-            release_freed()
-            self.serving = True
-            self._fetch()
-            log.info("ready, with partitions %s of %s", sorted(self.owned), self.topics.events)
-
-    async def mend(self, tp: TP) -> None:
-        """Stop, or else go on past what an input has lost."""
-        await self.check_range([self.inputs[tp]])
-        if self.serving:
-            self._fetch()
-
-    def _fetch(self) -> None:
-        self.fetcher.read({tp: reader.position for tp, reader in self.inputs.items()})
-
-    def _open(self, tp: TP, earliest: int, topic_ends: dict[TP, int]) -> Input:
-        last = self.cluster.progress.get(tp)
-        ends = [topic_ends[TP(self.topics.events, home)] for home in range(self.plan.partitions)]
-        if tp.topic == self.topics.events:
-            shard, stored = Shard(*tp, self.plan.partitions), self.table.take(tp.partition)
-            if not recover(shard, stored) and last and last.position:
-                log.warning(
-                    "partition %d has no checkpoint: counting it from the start", tp.partition
-                )
-            models_end = topic_ends[TP(self.topics.models, tp.partition)]
-            self.owned[tp.partition] = Owned(shard, stored, models_end)
-            router, position = shard.router, shard.position
-        else:
-            router = Router(*tp, self.plan.partitions)
-            position = last.position if last else earliest
-        if last and last.position >= position:
-            ends = last.ends
-        elif position == earliest:
-            ends = [0] * len(ends)
-        return Input(router, position, ends, last)
-
-    async def check_range(self, readers: list[Input]) -> None:
-        """Stop if an input no longer has the record that is to be read next."""
-        positions = {reader.tp: reader.position for reader in readers}
-        starts, ends = await self.cluster.starts(positions), await self.cluster.ends(positions)
-        for reader in readers:
-            tp, position = reader.tp, positions[reader.tp]
-            where = f"topic {tp.topic} partition {tp.partition}"
-            if position > ends[tp]:
-                raise StreamTsError(
-                    f"{where} ends at offset {ends[tp]}, but has been read up to {position}, so it "
-                    "was made anew or has lost records: start a new install with another --name, "
-                    "or for a source, use a topic with another name"
-                )
-            if reader.position < starts[tp]:
-                lost = f"{where} lost offsets {position} to {starts[tp] - 1} before they were read"
-                if not self.plan.accept_lost_input:
-                    raise StreamTsError(
-                        f"{lost}: raise its retention, then start the worker with "
-                        "--accept-lost-input (STREAM_TS_ACCEPT_LOST_INPUT=1) to go on without them"
-                    )
-                log.warning("%s: going on without them", lost)
-                reader.position = starts[tp]
-                if tp.topic == self.topics.events and (owned := self.owned.get(tp.partition)):
-                    owned.shard.take(Records((), (), (), reader.position))

@@ -5,8 +5,10 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from stream_ts.engine.routing import Records
 from stream_ts.engine.shard import Shard
 from stream_ts.engine.watermark import Watermark
+from stream_ts.kafka.model_writer import KeyedValues, ModelWriter
 from stream_ts.kafka.published import Partition
 from stream_ts.model.model import Model
 from stream_ts.state.checkpoint import Checkpoint, Writer
@@ -26,18 +28,34 @@ class Saving:
 class Owned:
     """`models` and `partition` are as of the last checkpoint, so they never step back."""
 
-    def __init__(self, shard: Shard, stored_keys: Iterable[str], models_end: int) -> None:
+    def __init__(
+        self,
+        shard: Shard,
+        stored_keys: Iterable[str],
+        models_end: int,
+        model_keys: Iterable[bytes] = (),
+    ) -> None:
         self.shard = shard
         self.number = shard.router.partition
-        self.watermark = Watermark(self.number)
+        self.watermark = Watermark(self.number, shard.marks)
         self.models = {model.name: model for model in shard.engine.changed_models(everything=True)}
         self.partition = self._partition()
-        # Where this partition of the models topic ends if no one else writes to it.
-        self.models_end = models_end
-        # Whether the last word there on any model may be another worker's.
-        self.must_publish_all = True
+        self.publish_afresh(model_keys, models_end)
         self._writer = Writer(shard, secrets.token_hex(8), stored_keys)
         self._saved: tuple[int, ...] | None = self._fingerprint()
+
+    def route_again(self, records: Records) -> None:
+        """Give the router what these have for other partitions, and apply none of them."""
+        router = self.shard.router
+        sorter = Shard(router.topic, router.partition, router.partitions)
+        sorter.router = router
+        sorter.sort(records)
+
+    def publish_afresh(self, model_keys: Iterable[bytes], models_end: int) -> None:
+        """The last word on any model may be another worker's."""
+        self._model_writer, self.must_publish_all = ModelWriter(model_keys), True
+        # Where this partition of the models topic ends if no one else writes to it.
+        self.models_end = models_end
 
     def is_unsaved(self) -> bool:
         return self._saved != self._fingerprint()
@@ -53,12 +71,15 @@ class Owned:
         self._saved = self._fingerprint()
         return Saving(checkpoint, self.shard.engine.changed_models(), self._partition())
 
-    def end_save(self, saving: Saving) -> list[Model]:
-        """Note that the checkpoint is in Kafka. Returns the models to publish."""
+    def end_save(self, saving: Saving) -> KeyedValues:
+        """Note that the checkpoint is in Kafka. Returns the records for the models topic."""
         self.models = self.models | {model.name: model for model in saving.models}
         self.partition = saving.partition
         everything, self.must_publish_all = self.must_publish_all, False
-        return list(self.models.values()) if everything else saving.models
+        models = self.models.values() if everything else saving.models
+        records = self._model_writer.records(models, (), saving.partition)
+        self.models_end += len(records)
+        return records
 
     def _fingerprint(self) -> tuple[int, ...]:
         engine = self.shard.engine

@@ -4,20 +4,18 @@ The steps are numbered as in docs/guarantees.md, which says what a crash at each
 """
 
 import asyncio
-import logging
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import msgspec
-from faust.types import TP
 
 from stream_ts.engine.watermark import Progress
-from stream_ts.kafka.published import encode_models
+from stream_ts.kafka.model_writer import stored_keys
 from stream_ts.worker.cluster import progress_key
+from stream_ts.worker.inputs import Input
 from stream_ts.worker.member import Member
 from stream_ts.worker.memory import release_freed
 from stream_ts.worker.owned import Owned, Saving
+from stream_ts.worker.plan import TP
 
 _BUSY_INTERVAL_S = 0.4
 _IDLE_INTERVAL_S = 1.0
@@ -26,9 +24,8 @@ _LOOK_S = 0.2
 _DUTY = 0.1
 # A rest this long follows a copy of much of the state, as after taking a partition over.
 _LARGE_REST_S = 2.0
-_AWAY_S = 10
-
-log = logging.getLogger(__name__)
+# An input that has not moved for this long may be behind an open transaction.
+UNMOVED_S = 10.0
 
 
 class Saver:
@@ -54,7 +51,8 @@ class Saver:
                 if member.serving:
                     member.check_partition_count()
                     self._close_windows()
-                    with _reporting_a_wait():
+                    member.mend_gaps()
+                    with member.pace.reporting_a_wait():
                         await self.save()
                         await self._look_around()
                     if self._rest_s > _LARGE_REST_S:
@@ -75,35 +73,38 @@ class Saver:
                 spent += time.monotonic() - started
                 await asyncio.sleep(0)
         self._rest_s = max(_BUSY_INTERVAL_S, spent / _DUTY)
-        progress = [reader.progress() for reader in member.inputs.values()]
+        member.pace.busy_s += spent
+        progress = {reader: reader.progress() for reader in member.inputs.values()}
+        offsets = {tp: reader.position for tp, reader in member.inputs.items()}
         checkpoints = {
             owned.number: one.checkpoint for owned, one in saving.items() if one.checkpoint
         }
 
-        await publisher.flush()  # 1. Decisions, rejects and parcels.
+        await publisher.flush()  # 1. Decisions, rejects and routed records.
         self._put_progress(progress)
         await member.table.write({p: one.blocks for p, one in checkpoints.items()})  # 2.
         await member.table.write({p: one.head for p, one in checkpoints.items()})  # 3.
         for owned, one in saving.items():
-            records = encode_models(owned.end_save(one), one.partition)
+            records = owned.end_save(one)
             publisher.put(member.topics.models, owned.number, list(records), list(records.values()))
-            owned.models_end += len(records)
         await member.table.write({p: one.tombstones for p, one in checkpoints.items()})  # 4.
-        offsets = {TP(one.topic, one.partition): one.position for one in progress}
         if offsets != self._committed and (self._committing is None or self._committing.done()):
             self._committing = asyncio.create_task(self._commit(offsets))
 
-    def _put_progress(self, progress: list[Progress]) -> None:
-        publisher, topics = self._member.publisher, self._member.topics
-        for (topic, home), queue in publisher.queues.items():
-            if topic == topics.events:
-                for one in progress:
-                    one.ends[home] = max(one.ends[home], queue.end)
-        for one in progress:
-            if one.topic == topics.events:
-                one.ends[one.partition] = one.position
-        keys = [progress_key(TP(one.topic, one.partition)) for one in progress]
-        publisher.put(topics.progress, 0, keys, list(map(msgspec.json.encode, progress)))
+    def _put_progress(self, progress: dict[Input, Progress]) -> None:
+        member, events = self._member, self._member.topics.events
+        queues = member.publisher.queues.items()
+        ends = {home: queue.end for (topic, home), queue in queues if topic == events}
+        for reader, one in progress.items():
+            reader.delivered(one, ends)
+            if one.topic == events and (owned := member.owned.get(one.partition)):
+                one.gaps = list(owned.watermark.gaps.values())
+                # Only the reject of a skipped offset is routed to the partition that it came from.
+                own_end = one.ends[one.partition] if one.skipped else 0
+                one.ends[one.partition] = max(one.position, own_end)
+        keys = [progress_key(reader.tp) for reader in progress]
+        records = list(map(msgspec.json.encode, progress.values()))
+        member.publisher.put(member.topics.progress, 0, keys, records)
 
     async def _commit(self, offsets: dict[TP, int]) -> None:
         if not offsets or await self._member.app.consumer.commit_for_show(offsets):
@@ -120,11 +121,15 @@ class Saver:
         ]
         positions = {tp: reader.position for tp, reader in member.inputs.items()}
         ends = await member.cluster.ends([*positions, *written])
+        readers = member.inputs.items()
+        unmoved = [tp for tp, reader in readers if reader.unmoved_s > UNMOVED_S]
+        committed = ends | await member.cluster.committed_ends(unmoved)
         for tp, reader in member.inputs.items():
-            reader.saw_end(ends[tp], broker_time)
-        for number, owned in member.owned.items():
+            reader.saw_end(ends[tp], committed[tp], broker_time)
+        for number, owned in list(member.owned.items()):
             if (end := ends[TP(topics.models, number)]) != owned.models_end:
-                owned.models_end, owned.must_publish_all = end, True
+                keys = await stored_keys(member.plan.connection, [number])
+                owned.publish_afresh(keys[number], end)
             if (end := ends[TP(topics.changelog, number)]) != member.table.ends[number]:
                 member.table.ends[number] = end
                 owned.save_afresh()
@@ -144,17 +149,4 @@ class Saver:
             shard = owned.shard
             for progress in heard.values():
                 owned.watermark.hear(progress, shard.position)
-            rejects = shard.engine.advance(owned.watermark.at(shard.position, inputs))
-            member.publish(owned.number, rejects)
-
-
-@contextmanager
-def _reporting_a_wait() -> Iterator[None]:
-    loop, began = asyncio.get_running_loop(), time.monotonic()
-    warning = loop.call_later(_AWAY_S, log.warning, "Kafka is away or slow: waiting to save")
-    try:
-        yield
-    finally:
-        warning.cancel()
-    if (waited_s := time.monotonic() - began) > _AWAY_S:
-        log.info("saved, after %.0f s", waited_s)
+            member.publish(owned.number, shard.engine.advance(owned.watermark.at(inputs)))

@@ -4,11 +4,9 @@ import asyncio
 import gc
 import logging
 import time
-from collections.abc import Collection
+from collections.abc import AsyncIterable, Collection
 from contextlib import AsyncExitStack
 from typing import Any
-
-from faust.types import StreamT
 
 from stream_ts.errors import StreamTsError
 from stream_ts.kafka.follower import Follower
@@ -16,13 +14,19 @@ from stream_ts.kafka.publisher import Publisher
 from stream_ts.worker import web
 from stream_ts.worker.cluster import Cluster, progress_key
 from stream_ts.worker.fetcher import Burst, OutOfRange
-from stream_ts.worker.member import Member, Plan
+from stream_ts.worker.member import Member
 from stream_ts.worker.metrics import Metrics
+from stream_ts.worker.plan import Plan
 from stream_ts.worker.saver import Saver
+from stream_ts.worker.takeover import Takeover
 
 STALL_S = 60
 # With the waits that follow it, a stop takes less than the 30 s that Kubernetes allows.
 _STOP_S = 15
+_IF_AGAIN = (
+    "applying a batch failed. If it fails at the next start too, find the record with "
+    "--one-at-a-time, and pass over it with --skip"
+)
 
 log = logging.getLogger(__name__)
 
@@ -36,20 +40,25 @@ class Worker:
         member.app.agent(member.topic, name="engine")(self._agent)
         member.app.on_partitions_revoked.connect(self._release)
 
-    async def _agent(self, stream: StreamT[Burst]) -> None:
+    async def _agent(self, stream: AsyncIterable[Burst]) -> None:
         """The Faust agent."""
         member, observe = self._member, self.metrics.batch_seconds.observe
         try:
             async for burst in stream:
                 for fetched in burst:
                     if isinstance(fetched, OutOfRange):
-                        await member.mend(fetched.tp)
+                        await member.pass_lost_input(fetched.tp)
+                        break
+                    if member.lacks_schemas(fetched):
                         break
                     started = time.perf_counter()
-                    member.take(fetched)
+                    decisions = member.take(fetched)
                     if fetched.records.offsets:
-                        observe(time.perf_counter() - started)
+                        observe(seconds := time.perf_counter() - started)
+                        member.pace.note_batch(seconds, fetched, decisions)
         except Exception as error:
+            if not isinstance(error, StreamTsError):
+                log.error(_IF_AGAIN)
             # The engine may be part way through a batch, so nothing more may be saved.
             self._member.owned, self._member.inputs = {}, {}
             self._failure.set_exception(error)
@@ -68,7 +77,7 @@ class Worker:
             async with self._saver.turn:
                 if app.recovered.is_set():
                     app.recovered.clear()
-                    await self._member.take_over()
+                    await Takeover(self._member).run()
 
     async def _watch_faust(self) -> None:
         app = self._member.app
@@ -85,15 +94,16 @@ class Worker:
             return f"stalled: nothing has been saved or recovered for {STALL_S} s"
         for tp, reader in self._member.inputs.items():
             if reader.stuck_s > STALL_S:
-                return f"stalled: {tp.topic} partition {tp.partition} has records, but none come"
+                return f"stalled: {tp} has records, but none come"
         return None
 
     def readiness(self) -> str | None:
-        return None if self._member.serving else "recovering"
+        return self._member.schema_waits.trouble if self._member.serving else "recovering"
 
     async def run(self, stop: asyncio.Event) -> None:
         member = self._member
-        jobs = self._watch_faust(), self._take_over(), self._saver.run(), member.cluster.follow()
+        jobs = [self._watch_faust(), self._take_over(), self._saver.run(), member.cluster.follow()]
+        jobs += [member.guards.watch_topic_ids(), member.schema_waits.run()]
         tasks: list[asyncio.Future[Any]] = [self._failure, *map(asyncio.create_task, jobs)]
         stopping = asyncio.create_task(stop.wait())
         try:
@@ -135,7 +145,7 @@ async def run_worker(
 async def _start(stack: AsyncExitStack, plan: Plan, forget: Collection[str]) -> Worker:
     connection, enter = plan.connection, stack.enter_async_context
     publisher = await enter(Publisher(connection))
-    progress = await enter(Follower(connection, {connection.topics.progress: 1}))
+    progress = await enter(Follower(connection, {connection.topics.progress: 1}, committed=True))
     cluster = Cluster(progress, await enter(Follower(connection, {})))
     await cluster.catch_up()
     await _check_sources(plan, forget, cluster, publisher)

@@ -19,7 +19,7 @@ class StateTable(faust.Table[int, dict[str, bytes]]):
     """
 
     def __init__(
-        self, app: BatchApp, publisher: Publisher, keeps: Callable[[set[TP], int], Iterable[int]]
+        self, app: BatchApp, publisher: Publisher, keeps: Callable[[set[Any], int], Iterable[int]]
     ) -> None:
         """At a rebalance, `keeps(assigned, generation)` names the partitions not to recover."""
         self._topic = app.connection.topics.changelog

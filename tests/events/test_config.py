@@ -15,6 +15,8 @@ b = {}
 
 [sources.clicks]
 topic = "clicks"
+type = "click"
+fields = { experiment = "page", id = "id" }
 """
 
 

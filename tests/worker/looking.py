@@ -1,14 +1,17 @@
 """Ways to look at an install, and to change its topics behind its back."""
 
 import json
+import sys
 import time
 import urllib.error
 import urllib.request
+from unittest import mock
 
 from confluent_kafka import Producer
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
+from benchmarks.faults import install as installs
 from benchmarks.faults.recount import recount
 from benchmarks.faults.verdict import counts_of, judge
 from stream_ts.engine.shard import Shard
@@ -95,12 +98,14 @@ def assert_exact(install, closing_s=0, hard_faults=()):
     return truth
 
 
-def write(connection, topic, records):
+def write(connection, topic, records, **headers):
     """Each record is a partition, a key and a value."""
     producer = Producer({"bootstrap.servers": connection.broker, "message.max.bytes": 2**23})
     errors = []
     for partition, key, value in records:
-        producer.produce(topic, value, key, partition, lambda error, _: errors.append(error))
+        producer.produce(
+            topic, value, key, partition, lambda error, _: errors.append(error), headers=headers
+        )
     assert producer.flush(90) == 0
     assert not any(errors)
 
@@ -118,6 +123,22 @@ def configure(install, topic, settings):
         return all(found[name].value == str(value) for name, value in settings.items())
 
     install.wait("the topic's new settings", applied)
+
+
+def add_source(install, folder, *tables):
+    """A new topic of one partition, and a file of sources that take their `id` from its records."""
+    topic, config = f"{install.connection.name}-source", folder / "sources.toml"
+    install.admin.create_topics([NewTopic(topic, 1)])[topic].result()
+    head = '[sources.s{}]\ntopic = "{}"\nfields.id = "id"\n{}\n'
+    config.write_text("".join(head.format(n, topic, table) for n, table in enumerate(tables)))
+    return topic, config
+
+
+def start_changed_worker(install, change, *options):
+    """A worker that runs this Python first."""
+    program = f"{change}\nfrom stream_ts.cli import main\nmain()"
+    with mock.patch.object(installs, "STREAM_TS", (sys.executable, "-c", program)):
+        return install.start_worker(*options)
 
 
 def last_words(install, worker):

@@ -2,12 +2,12 @@ import base64
 import json
 
 from benchmarks.faults.verdict import counts_of
-from stream_ts.kafka.admin import EVENT_RECORD_BYTES
+from stream_ts.limits import REJECT_BYTES
 from tests.support import produce, read_topic
 from tests.worker.looking import events, experiment, total, values, write
 
 # Kafka's limit is on a record with its batch's header. Each of these bytes takes six in JSON.
-LARGEST = b"\x01" * (EVENT_RECORD_BYTES - 80)
+LARGEST = b"\x01" * (REJECT_BYTES - 80)
 BAD = {
     b'{"type": "request", "experi': "bad_json",
     b'{"type": "request", "experiment": "x", "id": "\xff\xfe"}': "bad_json",

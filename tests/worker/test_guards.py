@@ -1,15 +1,21 @@
 """Whatever would make counts inexact ends the worker, with the remedy as its last line."""
 
 import json
+import os
 import socket
 
 from confluent_kafka import TopicPartition
-from confluent_kafka.admin import NewPartitions
+from confluent_kafka.admin import NewPartitions, NewTopic
 
+from benchmarks.faults.install import Install
 from benchmarks.faults.verdict import counts_of
 from stream_ts.engine.routing import home_of
-from tests.support import free_port, produce, run
+from stream_ts.kafka.connection import Connection
+from stream_ts.kafka.security import Security
+from stream_ts.local.broker import LocalKafka
+from tests.support import ROOT, free_port, produce, run
 from tests.worker.looking import (
+    add_source,
     assert_exact,
     configure,
     events,
@@ -17,6 +23,7 @@ from tests.worker.looking import (
     last_words,
     stored,
     total,
+    values,
     write,
 )
 
@@ -73,6 +80,52 @@ def test_lost_input_is_refused_until_the_loss_is_accepted(install, connection):
     install.start_worker()
     install.catch_up()
     assert total(counts_of(install.status()), "x", "selections") == 15
+
+
+def make_anew(install, topic, partitions):
+    install.admin.delete_topics([topic])[topic].result()
+    new = NewTopic(topic, partitions, config={"message.timestamp.type": "LogAppendTime"})
+    install.wait("the new topic", lambda: not install.admin.create_topics([new])[topic].exception())
+
+
+def test_a_topic_that_was_made_anew_is_refused_however_long_it_is(install, connection, tmp_path):
+    topic = connection.topics.events
+    clicks, config = add_source(install, tmp_path, 'type = "click"\nconstants.experiment = "x"')
+    produce(connection, [experiment("x"), *events("request", "x", range(10))])
+    produce(connection, [{"id": 1}], clicks)
+    worker = install.start_worker("--config", config)
+    install.wait("the click", lambda: install.status()["ledger"]["read"] == 12)
+    install.stop_worker(worker)
+
+    make_anew(install, clicks, 1)
+    produce(connection, [{"id": id} for id in range(5)], clicks)
+    message = last_words(install, install.start_worker("--config", config))
+    assert f"{clicks} has another id" in message and "--forget-source" in message
+
+    make_anew(install, topic, 4)
+    produce(connection, [experiment("x"), *events("request", "x", range(100, 200))])
+    message = last_words(install, install.start_worker("--forget-source", clicks))
+    assert f"{topic} has another id" in message and "backup" in message
+    assert len(values(connection, connection.topics.decisions)) == 10
+
+
+def test_a_log_that_was_truncated_and_grew_again_is_refused(tmp_path, monkeypatch):
+    """The broker loses the end of a partition's file, as in a power cut without fsync."""
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    with LocalKafka(tmp_path / "kafka") as kafka:
+        connection = Connection(kafka.address, "cut", Security())
+        with Install(connection, tmp_path, 1) as install:
+            produce(connection, [experiment("x")])
+            (log,) = tmp_path.glob("kafka/*/cut.events-0/*.log")
+            size = log.stat().st_size
+            install.stop_worker(start_with_state(install))
+            kafka.kill(0)
+            os.truncate(log, size)
+            kafka.start()
+            produce(connection, events("request", "x", range(100, 200)))
+            message = last_words(install, install.start_worker())
+            assert "truncated below offset 12" in message and "--accept-lost-input" in message
+            assert len(values(connection, connection.topics.decisions)) == 10
 
 
 def test_state_from_a_later_release_is_refused(install, connection):

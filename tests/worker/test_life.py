@@ -1,23 +1,22 @@
 """Stopping, dying and stalling."""
 
 import asyncio
-import sys
 import time
 
 import pytest
+from confluent_kafka import Producer
 
-from benchmarks.faults import install as installs
 from stream_ts.kafka.follower import Follower
 from stream_ts.kafka.publisher import Publisher
-from stream_ts.worker import service
+from stream_ts.worker import saver, service
 from stream_ts.worker.cluster import Cluster
-from stream_ts.worker.member import Member, Plan
+from stream_ts.worker.member import Member
+from stream_ts.worker.plan import Plan
 from tests.support import free_port, produce, wait_for
-from tests.worker.looking import assert_exact, events, experiment, get, total
+from tests.worker.looking import assert_exact, events, experiment, get, start_changed_worker, total
 
 # A worker whose engine fails after it has applied a batch, and before its decisions are sent.
 FAILING = """
-from stream_ts.cli import main
 from stream_ts.engine.shard import Shard
 
 def take(shard, records, sound=Shard.take):
@@ -27,22 +26,17 @@ def take(shard, records, sound=Shard.take):
     return outputs
 
 Shard.take = take
-main()
 """
 
 
-def test_the_process_ends_when_its_agent_dies_and_saves_no_half_batch(
-    install, connection, monkeypatch
-):
-    with monkeypatch.context() as patch:
-        patch.setattr(installs, "STREAM_TS", (sys.executable, "-c", FAILING))
-        worker = install.start_worker()
+def test_the_process_ends_when_its_agent_dies_and_saves_no_half_batch(install, connection):
+    worker = start_changed_worker(install, FAILING)
     produce(connection, [experiment("x"), *events("request", "x", range(10))])
     install.catch_up()
     began = time.time()
     produce(connection, events("request", "x", [10, "poison", 11]))
     assert worker.process.wait(90) == 1
-    assert "MemoryError: part way through" in worker.output()
+    assert "MemoryError: part way through" in worker.output() and "--skip" in worker.output()
 
     install.kill_worker(worker)
     install.start_worker()
@@ -63,9 +57,14 @@ def test_a_stop_during_start_up_is_clean(install, connection):
 
 
 @pytest.mark.usefixtures("install")
-def test_healthz_fails_when_no_round_ends_or_an_input_is_stuck(connection, monkeypatch):
+def test_healthz_fails_for_a_stall_but_not_for_an_open_transaction(connection, monkeypatch):
     port = free_port()
-    monkeypatch.setattr(service, "STALL_S", 3)
+    monkeypatch.setattr(service, "STALL_S", 4)
+    monkeypatch.setattr(saver, "UNMOVED_S", 0.1)
+    producer = Producer(
+        {"bootstrap.servers": connection.broker, "transactional.id": connection.name}
+    )
+    producer.init_transactions(90)
 
     async def until(status, words):
         async with asyncio.timeout(90):
@@ -78,7 +77,7 @@ def test_healthz_fails_when_no_round_ends_or_an_input_is_stuck(connection, monke
     async def scenario():
         async with (
             Publisher(connection) as publisher,
-            Follower(connection, {connection.topics.progress: 1}) as progress,
+            Follower(connection, {connection.topics.progress: 1}, committed=True) as progress,
             Follower(connection, {}) as offsets,
         ):
             member = Member(Plan(connection, 4), publisher, Cluster(progress, offsets))
@@ -91,6 +90,17 @@ def test_healthz_fails_when_no_round_ends_or_an_input_is_stuck(connection, monke
                 async with worker._saver.turn:
                     await until(503, "nothing has been saved")
                 await until(200, "ok")
+
+                producer.begin_transaction()
+                producer.produce(connection.topics.events, b"{}", partition=0)
+                await asyncio.to_thread(producer.flush, 90)
+                reader = member.inputs[connection.topics.events, 0]
+                async with asyncio.timeout(90):
+                    while reader.unmoved_s <= service.STALL_S:
+                        await asyncio.sleep(0.1)
+                assert reader.stuck_s < service.STALL_S
+                await until(200, "ok")
+                await asyncio.to_thread(producer.abort_transaction, 90)
 
                 member.fetcher.read({})
                 await asyncio.to_thread(produce, connection, [experiment("x")])
