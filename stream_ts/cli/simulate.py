@@ -9,6 +9,8 @@ import click
 import msgspec
 import numpy as np
 
+from stream_ts.cli.columns import column_options
+from stream_ts.cli.logs import say
 from stream_ts.cli.meter import meter
 from stream_ts.cli.options import FILE, note
 from stream_ts.cli.pages import check_page
@@ -21,7 +23,8 @@ from stream_ts.events.values import duration_ms, text
 from stream_ts.offline.simulation.counts import read_worlds
 from stream_ts.offline.simulation.plan import MOST_VISITORS, Plan
 from stream_ts.offline.simulation.world import DELAYS, Traffic, World
-from stream_ts.offline.wording import listed, lookalikes
+from stream_ts.offline.tables.columns import Columns
+from stream_ts.offline.wording import listed
 
 _RATES = 0.02, 0.05, 5  # Without --rates: from, to, and for how many arms.
 _VISITORS = 50_000
@@ -94,16 +97,16 @@ def _settings(configured: Settings | None, test: World, given: dict[str, Any]) -
 
 
 def _tests(
-    table: Path | None, rates: str | None, amounts: str | None, configured: Settings | None
+    table: Path | None,
+    columns: Columns,
+    rates: str | None,
+    amounts: str | None,
+    configured: Settings | None,
 ) -> list[World]:
     if table and (rates or amounts):
         raise StreamTsError("a table gives the arms: leave out --rates and --amounts")
     if table:
-        worlds = read_worlds(table)
-        tests = list(worlds.values())
-        alike = [one for test in tests for one in lookalikes("arms", test.arms)]
-        for remark in lookalikes("tests", worlds) + alike[:1]:
-            note(f"Note: {remark}.")
+        tests = list(read_worlds(table, columns, say).values())
         arms = set(tests[0].arms)
         if configured and len(tests) == 1 and (absent := configured.arm_map().keys() - arms):
             note(f"{table} has no impressions of {listed(sorted(absent))}, which are left out.")
@@ -153,11 +156,12 @@ def _tests(
 @click.option("--seed", type=click.IntRange(0), default=0, help="Picks another set of runs.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 @click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write a page.")
+@column_options
 def command(as_json: bool, html: Path | None, **options: Any) -> None:
     """Run the real engine on simulated visitors, beside simpler policies.
 
-    TABLE is a CSV file with the columns arm, impressions and clicks, and test if it has several
-    tests. Its observed rates are taken as true.
+    TABLE has sums, such as the columns arm, impressions and clicks, or a row for each try. It may
+    hold several tests. Its observed rates are taken as true.
     """
     check_page(html, options["table"], options["config"])
     plan = _plan(options)
@@ -177,10 +181,13 @@ def _plan(options: dict[str, Any]) -> Plan:
         return 0 if given is None else duration_ms(given, f"--{name.replace('_', '-')}")
 
     configured = _config_settings(options["config"], options["experiment"])
-    tests = _tests(options["table"], options["rates"], options["amounts"], configured)
+    tests = _tests(
+        options["table"], options["columns"], options["rates"], options["amounts"], configured
+    )
     tests = [replace(test, visitors=options["visitors"] or test.visitors) for test in tests]
     given = {key: options[key] for key in ("window", "half_life", "floor", "exploration", "prior")}
-    given["reward"] = "amount" if options["amounts"] else None
+    has_amounts = options["amounts"] or any((test.amounts != 1).any() for test in tests)
+    given["reward"] = "amount" if has_amounts else None
     settings = _settings(configured, max(tests, key=lambda test: len(test.arms)), given)
     traffic = Traffic(
         batch=options["batch"],
@@ -188,7 +195,7 @@ def _plan(options: dict[str, Any]) -> Plan:
         delay=options["delay"] or ("exponential" if options["mean_delay"] else "none"),
         mean_delay_ms=time_ms("mean_delay") or Traffic.mean_delay_ms,
         positions=tuple(seen for _, seen in _numbers("--positions", options["positions"], 1)),
-        spread=_SPREAD if options["amounts"] else 0.0,
+        spread=_SPREAD if has_amounts else 0.0,
     )
     affordable = _BUDGET // sum(test.visitors for test in tests)
     seeds = options["seeds"] or min(max(affordable, 2), _SEEDS)
