@@ -10,8 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 import xxhash
-from numba.core import caching, cgutils, event
-from numba.extending import intrinsic
+from numba.core import caching, event
 from numpy.typing import NDArray
 
 log = logging.getLogger(__name__)
@@ -70,24 +69,6 @@ class _Notice(event.Listener):  # type: ignore[misc]
 event.register("numba:compile", _Notice())
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def borrowed(_: Any, arrays: Any) -> Any:
-    """A named tuple of arrays that Numba does not count references to. The caller keeps them alive.
-
-    Counting costs two atomic operations for each array at each call, which is most of a short one.
-    """
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        views = []
-        for kind, value in zip(arrays, cgutils.unpack_tuple(builder, values[0]), strict=True):
-            view = context.make_array(kind)(context, builder, value)
-            view.meminfo = cgutils.get_null_value(view.meminfo.type)
-            views.append(view._getvalue())
-        return context.make_tuple(builder, arrays, views)
-
-    return arrays(arrays), build
-
-
 def one_signature(compiled: _F) -> _F:
     """A kernel for callers that always pass the same types: only the first call looks at them."""
     dispatcher: Any = compiled
@@ -105,7 +86,8 @@ def one_signature(compiled: _F) -> _F:
 def _widened(argument: Any) -> Any:
     """Numba would compile a kernel again for each constant and width of integer passed."""
     plain = numba.types.unliteral(argument)
-    return numba.int64 if isinstance(plain, numba.types.Integer) and plain.signed else plain
+    fits = isinstance(plain, numba.types.Integer) and plain != numba.uint64
+    return numba.int64 if fits else plain
 
 
 def kernel(function: _F) -> _F:
@@ -117,7 +99,7 @@ def kernel(function: _F) -> _F:
     others = numba.config.CACHE_LOCATOR_CLASSES
     numba.config.CACHE_LOCATOR_CLASSES = f"{__name__}.Locator"
     try:
-        compiled = numba.njit(function, cache=True, error_model="numpy")
+        compiled = numba.njit(function, cache=True, error_model="numpy", no_cfunc_wrapper=True)
     finally:
         numba.config.CACHE_LOCATOR_CLASSES = others
     template = compiled.get_call_template

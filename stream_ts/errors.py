@@ -1,8 +1,8 @@
 """The two kinds of error: one that stops a command, and one that refuses a single event."""
 
 COUNT_IS_FIXED = (
-    "the count cannot change: start a new install with another --name, and carry the counts over "
-    "with `stream-ts export`"
+    "the count cannot change in place: carry the state to an install with another --name, with "
+    "`stream-ts backup` and `stream-ts restore --partitions N`"
 )
 
 

@@ -12,15 +12,17 @@ GOALS = 16
 # For each partition, or for one `Engine`.
 EXPERIMENTS = 50_000
 WINDOW_LENGTHS = 10_000
-HELD_BYTES = 256 * 1024 * 1024
+PARKED_BYTES = 256 * 1024 * 1024
 METRIC_SERIES = 200_000
 
-# For each experiment. Removed arms count, because they keep their counts.
+# For each experiment. Only the arms in its settings count.
 ARMS = 10_000
 SEGMENTS = 10_000
 ARMS_TIMES_SEGMENTS = 200_000
 WAITING_PER_WINDOW = 2_000_000
 WAITING_PER_ID = 256
+VISITS_PER_USER = 256
+PAYMENTS = 128  # For each decision. Older ones are merged.
 
 # A reject carries at most this much of the original event.
 REJECT_BYTES = 4 * 1024 * 1024

@@ -1,7 +1,8 @@
-"""Choose an arm or a slate. The worker and the client both call this.
+"""Draw an arm or a slate from a table of posteriors.
 
 A choice is a mixture: the holdout's share goes to its arm, each arm's floor to a uniform pick, and
-the rest to Thompson sampling. All randomness comes from the policy's seed and the request's key.
+the rest to Thompson sampling. All randomness comes from the policy's seed and the request's `key`.
+A `user`'s key, unless it is 0, decides whether they are held out.
 """
 
 import math
@@ -45,6 +46,17 @@ def holdout_share(policy: Record, posteriors: Array) -> float:
 
 
 @kernel
+def _floor(policy: Record, held: float, arms: int) -> float:
+    """Each arm's least share: the floor, and its part of what the learner spreads evenly."""
+    return float(policy.floor + policy.uniform * max(0.0, (1 - held) / max(arms, 1) - policy.floor))
+
+
+@kernel
+def _is_held_out(policy: Record, user: np.uint64) -> bool:
+    return bool(_uniform(user ^ policy.seed, 0) < policy.holdout)
+
+
+@kernel
 def restrict(posteriors: Array, eligible: Array) -> Array:
     """A copy in which only the `eligible` arms can be chosen. Negative numbers are passed over."""
     restricted = posteriors.copy()
@@ -62,11 +74,12 @@ def set_shares(policy: Record, posteriors: Array, table: Array) -> None:
     arms = playing(posteriors)
     chances = chances_of_best(table, arms)
     held = holdout_share(policy, posteriors)
-    spare = max(0.0, 1 - held - len(arms) * policy.floor)
+    floor = _floor(policy, held, len(arms))
+    spare = max(0.0, 1 - held - len(arms) * floor)
     for arm in range(len(posteriors)):
         posteriors[arm].share = 0
     for index in range(len(arms)):
-        posteriors[arms[index]].share = policy.floor + spare * chances[index]
+        posteriors[arms[index]].share = floor + spare * chances[index]
     if held > 0:
         posteriors[policy.holdout_arm].share += held
 
@@ -74,33 +87,40 @@ def set_shares(policy: Record, posteriors: Array, table: Array) -> None:
 @kernel
 def set_plain_shares(policy: Record, posteriors: Array) -> None:
     """The shares that `choose_plain` draws from."""
-    set_shares(policy, posteriors, tabulate(posteriors, policy.exploration, CHOICE_STEP, False)[1])
+    set_shares(
+        policy,
+        posteriors,
+        tabulate(posteriors, policy.exploration, policy.optimism, CHOICE_STEP, False)[1],
+    )
 
 
 @kernel
 def whole_table(policy: Record, posteriors: Array) -> Array:
     """The table that `choose_among` draws from."""
-    return tabulate(posteriors, policy.exploration, CHOICE_STEP, True)[1]
+    return tabulate(posteriors, policy.exploration, policy.optimism, CHOICE_STEP, True)[1]
 
 
 @kernel
 def choose_plain(
-    policy: Record, posteriors: Array, key: np.uint64, slots: Array
+    policy: Record, posteriors: Array, key: np.uint64, user: np.uint64, slots: Array
 ) -> tuple[int, bool]:
     """Put one arm, drawn by share, in `slots`. Returns how many it put, and if it is held out."""
     key ^= policy.seed
-    left = _uniform(key, 0)
-    chosen = -1
-    for arm in range(len(posteriors)):
+    by_user = holdout_share(policy, posteriors) if user else 0.0
+    held = by_user > 0 and _is_held_out(policy, user)
+    left, chosen = _uniform(key, 0) * (1 - by_user), policy.holdout_arm if held else -1
+    for arm in range(0 if held else len(posteriors)):
         if posteriors[arm].share > 0:
             chosen = arm
-            left -= posteriors[arm].share
+            left -= posteriors[arm].share - (by_user if arm == policy.holdout_arm else 0.0)
             if left < 0:
                 break
     if chosen < 0:
         return 0, False
     share = posteriors[chosen].share
     slots[0].arm, slots[0].propensity = chosen, _rounded(share)
+    if by_user > 0:
+        return 1, held
     return 1, chosen == policy.holdout_arm and _uniform(key, 1) * share < policy.holdout
 
 
@@ -119,17 +139,20 @@ def _draw(cdf: Array, uniform: float) -> float:
 
 @kernel
 def _choose_slate(
-    policy: Record, posteriors: Array, table: Array, count: int, key: np.uint64, slots: Array
+    policy: Record, posteriors: Array, table: Array, key: np.uint64, user: np.uint64, slots: Array
 ) -> tuple[int, bool]:
     """Rank the arms by one draw each. A held-out slate has the holdout's arm first."""
     key ^= policy.seed
     arms = playing(posteriors)
-    count = min(count, len(arms))
+    count = min(len(slots), len(arms))
     if count == 0:
         return 0, False
-    held, floored = holdout_share(policy, posteriors), len(arms) * policy.floor
-    branch = _uniform(key, 0)
-    ranking = np.empty(count, np.int64)
+    held = holdout_share(policy, posteriors)
+    floor = _floor(policy, held, len(arms))
+    floored, branch = len(arms) * floor, _uniform(key, 0)
+    if user and held > 0:
+        branch = 0.0 if _is_held_out(policy, user) else held + branch * (1 - held)
+    ranking = arms[:count].copy()
     draws = np.full(count, -math.inf)
     for arm in arms:
         draw = _uniform(key, arm + 1)
@@ -149,7 +172,7 @@ def _choose_slate(
 
     chances = chances_of_ranks(table, arms, ranking)
     for at in range(count):
-        chances[at] = policy.floor + max(0.0, 1 - held - floored) * chances[at]
+        chances[at] = floor + max(0.0, 1 - held - floored) * chances[at]
     if held > 0:
         _add_held_out(policy, posteriors, table, ranking, chances)
     for at in range(count):
@@ -181,10 +204,10 @@ def _add_held_out(
 
 @kernel
 def choose_among(
-    policy: Record, posteriors: Array, table: Array, count: int, key: np.uint64, slots: Array
+    policy: Record, posteriors: Array, table: Array, key: np.uint64, user: np.uint64, slots: Array
 ) -> tuple[int, bool]:
-    """As `choose_plain`, for up to `count` arms. A single choice overwrites the shares."""
-    if count > 1:
-        return _choose_slate(policy, posteriors, table, count, key, slots)
+    """As `choose_plain`, for an arm in each slot. A single choice overwrites the shares."""
+    if len(slots) > 1:
+        return _choose_slate(policy, posteriors, table, key, user, slots)
     set_shares(policy, posteriors, table)
-    return choose_plain(policy, posteriors, key, slots)
+    return choose_plain(policy, posteriors, key, user, slots)

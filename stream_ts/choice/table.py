@@ -24,6 +24,9 @@ _ENTRIES = 1 << 20
 # Above this many tries, densities need log1p and expm1, which take twice as long as log and exp.
 _PRECISE_COUNT = 1e9
 LARGEST_TABLE = 10_000 * _NODES
+# A posterior narrower than floating point can tell apart becomes a step about this wide.
+_LEAST_WIDTH = 1e-13
+_LEAST_RATIO = 1e-200
 
 
 @kernel
@@ -49,12 +52,21 @@ def _on_axis(logit: float, ratio: float) -> float:
 
 @kernel
 def _integrate(
-    alpha: float, beta: float, ratio: float, step: float, least: float, knots: Array, cdf: Array
+    shape: tuple[float, float, float],
+    ratio: float,
+    step: float,
+    least: float,
+    knots: Array,
+    cdf: Array,
 ) -> tuple[int, int]:
-    """Fill in one arm's knots and distribution, outwards from the middle. Returns their range."""
+    """Fill in one arm's knots and distribution, outwards from the middle. Returns their range.
+
+    `shape` is alpha, beta, and what to add to the log odds.
+    """
+    alpha, beta, raised = shape
     small, large = min(alpha, beta), max(alpha, beta)
     mirror = 1.0 if alpha <= beta else -1.0
-    mode = math.log(alpha / beta)
+    mode = math.log(alpha / beta) + raised
     spacing = step * min(math.sqrt(1 / alpha + 1 / beta), 1.25)
     first = last = middle = len(knots) // 2
     knots[middle], cdf[middle] = _on_axis(mode, ratio), 0.0
@@ -66,6 +78,9 @@ def _integrate(
             offset += width
             at += side
             knots[at] = _on_axis(mode + side * offset, ratio)
+            least_width = _LEAST_WIDTH * max(1.0, abs(knots[at]))
+            if side * (knots[at] - knots[at - side]) < least_width:
+                knots[at] = knots[at - side] + side * least_width
             cdf[at] = cdf[at - side] + side * density * width
         first, last = min(first, at), max(last, at)
     below, mass = cdf[first], cdf[last] - cdf[first]
@@ -109,7 +124,7 @@ def _sample(
 
 @kernel
 def tabulate(
-    posteriors: Array, exploration: float, step: float, whole: bool
+    posteriors: Array, exploration: float, optimism: float, step: float, whole: bool
 ) -> tuple[Array, Array]:
     """The grid's nodes, and each arm's distribution function at them, one row for each arm.
 
@@ -129,10 +144,10 @@ def tabulate(
     for arm in range(count):
         one = posteriors[arm]
         if one.scale > 0:
-            alpha, beta = one.alpha / exploration, one.beta / exploration
-            first, last = _integrate(
-                alpha, beta, one.scale / top, step, least, knots[arm], cdf[arm]
-            )
+            raised = optimism * min(math.sqrt(1 / one.alpha + 1 / one.beta), 1.0)
+            shape = one.alpha / exploration, one.beta / exploration, raised
+            ratio = max(one.scale / top, _LEAST_RATIO)
+            first, last = _integrate(shape, ratio, step, least, knots[arm], cdf[arm])
             ranges[arm, 0], ranges[arm, 1] = first, last
             lowest, surest = min(lowest, knots[arm, first]), max(surest, knots[arm, first])
         else:
@@ -145,6 +160,8 @@ def tabulate(
     while used == 0:
         used = _sample(knots, cdf, ranges, lowest if whole else surest, stride, nodes, rows)
         stride *= 1.5
+        if stride > 1e300:
+            raise FloatingPointError("a posterior is not finite")
     table = np.empty((count, used), np.float32)
     for arm in range(count):
         for node in range(used):

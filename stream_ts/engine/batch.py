@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from stream_ts.arrays import NONE
 from stream_ts.errors import Refused
-from stream_ts.events.codec import decode_all
-from stream_ts.events.messages import Decision, Event, Reject
+from stream_ts.events.codec import decode, decode_all, reject
+from stream_ts.events.messages import Decision, Event, Reject, Rules
+from stream_ts.events.values import time_ms
 
 Origin = dict[str, Any]
 
@@ -36,12 +38,35 @@ class Batch:
     ) -> "Batch":
         return cls(raws, decode_all(raws), origin, times)
 
+    def read_by(self, rules: int) -> None:
+        """Decode the events again by earlier rules, up to where later ones begin."""
+        for index, (raw, event) in enumerate(zip(self.raws, self.events, strict=True)):
+            if isinstance(event, Rules) and event.version > rules:
+                return
+            # One that a source refused stays so.
+            if raw and not (isinstance(event, Refused) and event.reason != "bad_event"):
+                self.events[index] = decode(raw, rules)
+
+    def own_times(self) -> list[int]:
+        """Each event's `ts`, or NONE. An event whose `ts` is no time is replaced by its refusal."""
+        times = []
+        for index, event in enumerate(self.events):
+            try:
+                times.append(NONE if (ts := getattr(event, "ts", None)) is None else time_ms(ts))
+            except Refused as refusal:
+                self.events[index] = refusal
+                times.append(NONE)
+        return times
+
+    def reject(self, refusal: Refused, index: int) -> Reject:
+        return reject(refusal, self.origin(index), self.raws[index])
+
 
 @dataclass(slots=True)
 class Outputs:
     """`decided` and `rejected` give the index of the event that led to each output.
 
-    That is the output's own event, unless it was held back: then it is the experiment or the tick
+    That is the output's own event, unless it was parked: then it is the experiment or the tick
     that let it go. Decisions are in order; rejects need not be.
     """
 

@@ -4,49 +4,54 @@ It knows no clock, file, socket or shared random state, and nothing it does depe
 batch ends and the next begins. So the same log always gives the same decisions.
 """
 
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
 from typing import Any
 
 import msgspec
+import numpy as np
 
-from stream_ts import limits
-from stream_ts.engine import held, layout
+from stream_ts.arrays import NONE
+from stream_ts.choice.offer import hash_of_user
+from stream_ts.engine import folding, parked
+from stream_ts.engine.adjusting import adjust
+from stream_ts.engine.answers import UNFORESEEN, read_answers
 from stream_ts.engine.batch import Batch, Outputs
-from stream_ts.engine.bookkeeper import Bookkeeper
-from stream_ts.engine.experiments import Entry, Experiments
-from stream_ts.engine.held import Held, HeldEvent
-from stream_ts.engine.layout import HELD, OPERATIONS, PLAIN, SLATE
-from stream_ts.engine.program import Program, recorded_choice
+from stream_ts.engine.entry import Entry
+from stream_ts.engine.experiments import Experiments
+from stream_ts.engine.inspector import Inspector
+from stream_ts.engine.parked import Parked, ParkedEvent
+from stream_ts.engine.program import Program
+from stream_ts.engine.runner import Runner
+from stream_ts.engine.tries import Tries
 from stream_ts.errors import Refused
 from stream_ts.events import codec
-from stream_ts.events.checks import which_arm
 from stream_ts.events.messages import (
+    RULES,
     Adjust,
+    Click,
+    Control,
     Decision,
-    Event,
+    Delete,
     Experiment,
+    Forget,
     Impression,
     Request,
+    Reset,
     Reward,
-    Slot,
+    Rules,
     Tick,
 )
-from stream_ts.events.values import text, time_ms
-from stream_ts.learners.layout import NONE
-from stream_ts.model.chooser import nothing_eligible
+from stream_ts.events.values import text
+from stream_ts.join.layout import APPLIED, DUPLICATE, OUTCOMES, REJECTED
+from stream_ts.join.store import Store
+from stream_ts.join.users import forget
 from stream_ts.model.model import Model, report_of
 
-_REFUSALS = {
-    layout.WRONG_ARM: Refused("wrong_arm", "the decision with this id does not have this arm"),
-    layout.WHICH_ARM: which_arm(),
-    layout.TOO_MANY_WAITING: Refused(
-        "too_many_waiting",
-        f"no open decision has this id, and already {limits.WAITING_PER_WINDOW} events in this "
-        f"window, or {limits.WAITING_PER_ID} with this id, wait for theirs: check that rewards "
-        "carry their decision's id and come inside its window",
-    ),
-}
+log = logging.getLogger(__name__)
+
+_NOT_TRAFFIC = frozenset((Experiment, Adjust, Reset, Delete, Forget, Tick, Rules))
 
 
 class Engine:
@@ -54,14 +59,37 @@ class Engine:
 
     Windows close as the events' times pass them. With `in_order=False`, events may come far out of
     order, and windows close only at `advance` or a tick: a promise that nothing earlier will come.
+    `rules` is the version of the counting rules to start under. If `recording`, `tries` has a
+    record of each try.
     """
 
-    def __init__(self, in_order: bool = True) -> None:
-        self.experiments = Experiments()
-        self.keeper = Bookkeeper()
-        self.held = Held({})
+    def __init__(
+        self, in_order: bool = True, *, rules: int = RULES, recording: bool = False
+    ) -> None:
+        self.store = Store(recording)
+        self.experiments = Experiments(self.store, rules)
+        self.parked = Parked({})
+        self.tries = Tries()
         self.read = 0
-        self._in_order = in_order
+        # Finds the decision that has been published for an experiment, an id and a time. It stands.
+        self.published: Callable[[str, str, int], Decision | None] | None = None
+        self._in_order, self._recording = in_order, recording
+        self._runner = Runner(self.store, self.experiments)
+        self._inspector = Inspector(self.experiments)
+
+    @property
+    def rules(self) -> int:
+        return self.experiments.rules
+
+    @property
+    def watermark(self) -> int:
+        """The time, in milliseconds, up to which windows have been closed."""
+        return int(self.store.fields["watermark"])
+
+    @property
+    def open_count(self) -> int:
+        """How many rows and parked events it holds."""
+        return int(self.store.fields["open_rows"]) + self.parked.count
 
     def process(self, events: Iterable[Any]) -> list[dict[str, Any]]:
         """Apply events given as dicts. Returns "decision" and "reject" dicts, in order."""
@@ -83,181 +111,224 @@ class Engine:
         return report_of(models, self.ledger(), segment)
 
     def ledger(self) -> dict[str, int]:
-        outcomes = dict(zip(layout.OUTCOMES, self.keeper.totals["ledger"].tolist(), strict=True))
-        outcomes["waiting"] += self.held.count
+        outcomes = dict(zip(OUTCOMES, self.store.fields["ledger"].tolist(), strict=True))
+        outcomes["waiting"] += self.parked.count
         return {"read": self.read, **outcomes}
 
     def model(self, name: str) -> Model:
-        watermark = int(self.keeper.totals["watermark"])
-        return self.experiments.model(self.experiments.find(name), watermark)
+        return self.experiments.find(name).model(self.watermark)
 
     def changed_models(self, everything: bool = False) -> list[Model]:
         """The models that have changed since the last call."""
-        changed = self.keeper.book.accounts["changed"]
-        flagged = zip(self.experiments.entries, changed.tolist(), strict=False)
-        changed[:] = 0
-        return [self.model(name) for name, flag in flagged if flag or everything]
+        changed, watermark = self.experiments.places["unpublished"], self.watermark
+        flagged = zip(self.experiments.numbered, changed.tolist(), strict=False)
+        changed[:] = False
+        return [entry.model(watermark) for entry, flag in flagged if entry and (flag or everything)]
+
+    def removed_models(self) -> list[str]:
+        """The experiments that have been deleted since the last call."""
+        removed, self.experiments.removed = self.experiments.removed, set()
+        return sorted(removed)
+
+    def upgrade(self) -> None:
+        """Count by this release's rules from now on."""
+        if self.rules < RULES:
+            self.experiments.upgrade(RULES)
 
     def advance(self, watermark: int) -> Outputs:
         """Close the windows that end by this time, in milliseconds."""
-        self.keeper.close(self.experiments.bandits, watermark)
+        for _ in self._runner.close(watermark):
+            self._record(None)
         outputs = Outputs()
-        for reject in self.held.expire(watermark):
-            self._count(layout.REJECTED)
+        for reject in self.parked.expire(watermark):
+            self._count(REJECTED)
             outputs.add_reject(reject, 0)
         return outputs
 
     def feed(self, batch: Batch) -> Outputs:
         """Apply a batch of decoded events."""
         events, logged = batch.events, batch.logged
-        times = _own_times(events) if batch.times is None else batch.times
-        outputs, program, start = Outputs(), Program(self.experiments), 0
-        known = self.experiments.entries.get
-        add_code, add_id = program.codes.append, program.ids.append
+        if not self.read and events and type(events[0]) is Rules and not self.experiments.numbered:
+            self.experiments.rules = events[0].version
+        if self.experiments.rules < RULES:
+            batch.read_by(self.experiments.rules)
+        times = batch.own_times() if batch.times is None else batch.times
+        outputs, program, start = Outputs(), Program(), 0
+        known = (self.experiments.entries if self.published is None else {}).get
+        add_operation, add_id = program.operations.append, program.ids.append
         self.read += len(events)
         event: Any
         for index, event in enumerate(events):
+            # The usual request and reward need no operands, and are worth not making a call for.
             kind = type(event)
-            if (
-                kind is Request
-                and event.eligible is None
-                and event.count is None
-                and event.segment is None
+            if kind is Request:
+                if (
+                    event.eligible is event.count is event.segment is event.user is None
+                    and event.features is event.candidates is event.proposal is None
+                    and (entry := known(event.experiment)) is not None
+                    and type(id := event.id) is str
+                ):
+                    if index not in logged:
+                        add_operation(entry.plain)
+                        add_id(id)
+                        continue
+                    if program.plain_logged(entry, id, logged[index]):
+                        continue
+            elif (
+                (kind is Reward or kind is Click)
+                and event.value == 1
+                and event.arm is event.goal is None
                 and (entry := known(event.experiment)) is not None
+                and entry.win
                 and type(id := event.id) is str
-            ):  # The usual event needs no operands, and is worth not making a call for.
-                if index not in logged:
-                    add_code(PLAIN + entry.root * OPERATIONS)
-                    add_id(id)
-                    continue
-                if program.plain_answered(entry, id, logged[index]):
-                    continue
+            ):
+                add_operation(entry.win)
+                add_id(id)
+                continue
+            is_control = kind in _NOT_TRAFFIC
+            if is_control or self._may_fold(event, times[index]):
+                self._run(program, batch, times, start, outputs)
+                start = index + is_control
+                if not is_control:
+                    entry = self.experiments.find(event.experiment)
+                    folding.fold_idle_segments(entry, self.store, self._time(times[index]))
             try:
-                if kind is Experiment or kind is Tick or kind is Adjust:
-                    self._run(program, batch, times, start, outputs)
-                    start = index
-                    self._control(event, times[index], batch, index, outputs)
-                    start += 1
+                if is_control:
+                    self._control(event, times, batch, index, outputs)
                 else:
-                    self._write(program, event, logged.get(index))
-            except Refused as refusal:
-                program.skip()
-                self._refuse(refusal, batch, index, times[index], outputs)
+                    self._write(program, event, logged.get(index), times[index])
+            except MemoryError:
+                raise
+            except Exception as error:
+                if not is_control:
+                    program.skip()
+                self._refuse(error, batch, index, times[index], outputs)
         self._run(program, batch, times, start, outputs)
         return outputs
 
-    def _write(self, program: Program, event: Any, logged: Decision | None) -> None:
+    def _time(self, time: int) -> int:
+        return int(self.store.fields["clock"]) if time == NONE else time
+
+    def _may_fold(self, event: Any, time: int) -> bool:
+        """Whether an event brings a new segment, and idle ones should make way first."""
+        if not (segment := getattr(event, "segment", None)) or self.experiments.rules < RULES:
+            return False
+        entry = self.experiments.entries.get(text(event.experiment))
+        return bool(
+            entry and text(segment) not in entry.segments and folding.may_have_idle(entry, time)
+        )
+
+    def _write(self, program: Program, event: Any, logged: Decision | None, time: int) -> None:
         if isinstance(event, Refused):
             raise Refused(event.reason, event.message)
-        entry = self.experiments.find(event.experiment)
-        if isinstance(event, Reward):
-            given = recorded_choice(entry, logged, logged) if logged else []
-            program.reward(entry, event)
-            if entry.settings.choose_on_reward:
-                program.follow(self._next_id(entry), given)
-        elif isinstance(event, Request):
-            program.request(entry, event, logged)
+        entry, rules = self.experiments.find(event.experiment), self.experiments.rules
+        if isinstance(event, Request):
+            program.request(
+                entry, event, logged or self._published(entry, text(event.id), time), rules
+            )
         elif isinstance(event, Impression):
             program.impression(entry, event)
+        elif isinstance(event, Decision):
+            program.decision(entry, event, rules)
+        elif entry.settings.trial != "reward":
+            program.reward(entry, event, rules)
+        elif not entry.settings.choose_on_reward:
+            program.outcome(entry, event, rules, None, None)
         else:
-            program.decision(entry, event)
+            id = f"next-{entry.profile.issued + 1}"
+            program.outcome(entry, event, rules, id, logged or self._published(entry, id, time))
+            entry.profile.issued, entry.encoded = entry.profile.issued + 1, None
 
-    def _next_id(self, entry: Entry) -> str:
-        account = self.keeper.book.accounts[entry.number]
-        account["issued"] += 1
-        return f"next-{account['issued']}"
+    def _published(self, entry: Entry, id: str, time: int) -> Decision | None:
+        return self.published(entry.name, id, time) if self.published else None
 
     def _run(
         self, program: Program, batch: Batch, times: Sequence[int], start: int, outputs: Outputs
     ) -> None:
         """Run and empty a program, whose first operation is for the event at `start`."""
-        if not program.codes:
+        if not program.ids:
             return
-        labels, ids, decisions = self.experiments.labels, program.ids, outputs.decisions
-        times = times[start : start + len(ids)]
-        slate: list[Slot] | None = None
-        last = NONE
-        bandits = self.experiments.bandits
-        for answers in self.keeper.run(bandits, program, times, self._in_order, batch.silent):
-            wanted = answers[answers["outcome"] > 0] if batch.silent else answers
-            for operation, event, outcome, segment, arm, flags, propensity in wanted.tolist():
-                name, label, arms = labels[segment]
-                if outcome:
-                    refusal = _REFUSALS.get(outcome) or nothing_eligible(name)
-                    outputs.add_reject(_reject(refusal, batch, start + event), start + event)
-                elif operation == last and slate:
-                    slate.append(Slot(arms[arm], propensity or None))
-                else:
-                    last, chosen, chance = operation, arms[arm], propensity or None
-                    slate = [Slot(chosen, chance)] if flags & SLATE else None
-                    decisions.append(
-                        Decision(name, ids[operation], chosen, chance, slate, label, flags >= HELD)
-                    )
-                    outputs.decided.append(start + event)
+        end, entries = start + len(program.ids), self.experiments.numbered
+        for answers in self._runner.run(program, times[start:end], self._in_order, batch.silent):
+            read_answers(answers, program, entries, batch, start, outputs)
+            if self._recording:
+                self._record((program, batch, start))
+        self._inspector.inspect(batch, times, start, end)
         program.clear()
 
+    def _record(self, run: tuple[Program, Batch, int] | None) -> None:
+        if self._recording:
+            self.tries.read(self._runner.take_trials(), self.experiments.numbered, run)
+
     def _control(
-        self,
-        event: Experiment | Adjust | Tick,
-        time: int,
-        batch: Batch,
-        index: int,
-        outputs: Outputs,
+        self, event: Any, times: Sequence[int], batch: Batch, index: int, outputs: Outputs
     ) -> None:
-        """Apply an event that the machine does not run."""
-        if isinstance(event, Tick):
+        """Apply an event that the compiled loop does not run."""
+        time = self._time(times[index])
+        if isinstance(event, Rules):
+            if event.version < self.rules:
+                raise Refused("bad_rules", "earlier rules can only be asked for by the first event")
+            if event.version > self.rules:
+                self.upgrade()
+            self.read -= 1
+        elif isinstance(event, Tick):
             self.read -= 1
             if batch.times is None:
                 outputs.extend(self.advance(time), index)
-            return
-        totals = self.keeper.totals
-        time = int(totals["clock"]) if time == NONE else time
-        if isinstance(event, Experiment):
-            self.keeper.check_window(event.window_ms())
-            entry = self.experiments.configure(event, time)
-            self.keeper.open_account(entry.number, entry.settings.window_ms())
+        elif not self._change(event, time):
+            self._count(DUPLICATE)
         else:
-            entry = self.experiments.find(event.experiment)
-            if text(event.id) in entry.adjustments:
-                self._count(layout.DUPLICATE)
-                return
-            self.experiments.adjust(entry, text(event.id), event.changes, time)
-        self._count(layout.APPLIED)
-        self.keeper.book.accounts[entry.number]["changed"] = 1
-        totals["clock"] = max(totals["clock"], time)
-        if self._in_order:
-            self.advance(int(totals["clock"]))
-        elif isinstance(event, Experiment) and (again := self.held.release(entry.name, time)):
-            self.read -= len(again.events)
-            outputs.extend(self.feed(again), index)
+            self._count(APPLIED)
+            self.store.fields["clock"] = clock = max(int(self.store.fields["clock"]), time)
+            if self._in_order:
+                self.advance(clock)
+            elif isinstance(event, Experiment) and (
+                again := self.parked.release(text(event.experiment), time)
+            ):
+                self.read -= len(again.events)
+                outputs.extend(self.feed(again), index)
+
+    def _change(self, event: Control, time: int) -> bool:
+        """False for a repeat."""
+        experiments = self.experiments
+        if isinstance(event, Experiment | Reset | Delete) and experiments.is_repeat(event):
+            return False
+        if isinstance(event, Experiment):
+            experiments.configure(event, time)
+            self._inspector.restart()
+            return True
+        entry = experiments.find(event.experiment)
+        if isinstance(event, Adjust):
+            if text(event.id) in entry.profile.adjustments:
+                return False
+            adjust(entry, event, time, self.rules)
+            experiments.touch(entry)
+        elif isinstance(event, Forget):
+            key, check = hash_of_user(event.user)
+            forget(self.store.record, entry.number, np.uint64(key), check)
+        else:
+            self.tries.drop(entry.number)
+            experiments.reset(event, time) if isinstance(event, Reset) else experiments.delete(
+                entry.name
+            )
+        return True
 
     def _refuse(
-        self, refusal: Refused, batch: Batch, index: int, time: int, outputs: Outputs
+        self, error: Exception, batch: Batch, index: int, time: int, outputs: Outputs
     ) -> None:
         event: Any = batch.events[index]
-        if not self._in_order and refusal.reason in held.REASONS and time != NONE:
+        if not isinstance(refusal := error, Refused):
+            log.error("an event met an unforeseen error", exc_info=error)
+            refusal = UNFORESEEN
+        # Parked, a reset or a delete would strike an experiment that is created after it.
+        may_wait = not (self._in_order or time == NONE or isinstance(event, Reset | Delete))
+        if may_wait and refusal.reason in parked.REASONS:
             raw, origin, logged = batch.raws[index], batch.origin(index), batch.logged.get(index)
-            kept = HeldEvent(time, raw or b"", origin, refusal.reason, refusal.message, logged)
-            if self.held.add(text(event.experiment), kept):
+            kept = ParkedEvent(time, raw or b"", origin, refusal.reason, refusal.message, logged)
+            if self.parked.add(text(event.experiment), kept):
                 return
-        self._count(layout.REJECTED)
-        outputs.add_reject(_reject(refusal, batch, index), index)
+        self._count(REJECTED)
+        outputs.add_reject(batch.reject(refusal, index), index)
 
     def _count(self, outcome: int) -> None:
-        self.keeper.totals["ledger"][outcome] += 1
-
-
-def _reject(refusal: Refused, batch: Batch, index: int) -> Any:
-    return codec.reject(refusal, batch.origin(index), batch.raws[index])
-
-
-def _own_times(events: list[Event | Refused]) -> list[int]:
-    """Each event's `ts`, or NONE. An event whose `ts` is no time is replaced by its refusal."""
-    times = []
-    for index, event in enumerate(events):
-        try:
-            times.append(NONE if (ts := getattr(event, "ts", None)) is None else time_ms(ts))
-        except Refused as refusal:
-            events[index] = refusal
-            times.append(NONE)
-    return times
+        self.store.fields["ledger"][outcome] += 1

@@ -1,98 +1,84 @@
-"""The arrays that hold open decisions and the ledger, and those passed to and from the join."""
+"""What passes between Python and the compiled loop: operations in, answers out."""
 
-from typing import NamedTuple
+from stream_ts.arrays import NEVER as NEVER
+from stream_ts.arrays import NONE, Hash, packing, record
+from stream_ts.choice.offer import Asking
+from stream_ts.join.layout import OUTCOMES as OUTCOMES
 
-import numpy as np
-
-from stream_ts.compiled import Array
-from stream_ts.learners.layout import record
-
-NEVER = 2**62
-
-# One position of an open decision, a reward or impression that waits, or a receipt that removes
-# repeats of a reward. `key` and `check` are 96 bits of the id's hash.
-ROW = record(
-    key="<u8",
-    time="<i8",
-    number="<f8",  # A decision's propensity (0 if not given), or a reward's value.
-    check="<u4",
-    segment="<i4",
-    next="<i4",  # In its lane, or among the free rows.
-    chain="<i4",  # In its hash bucket.
-    arm="<i2",
-    lane="<u2",
-    flags="<u2",
-    position="<u2",
-)
-DECISION, EARLY_REWARD, EARLY_IMPRESSION, RECEIPT = range(4)
-KIND = 3
-TRIED, SHOWN, WON, USED, SLATE, HELD, DRAWN, SAVED, CHANGED = (4 << bit for bit in range(9))
-
-# Rows with the same length of window queue in one lane, and close in the order they came.
-LANE = record(window="<i8", opened="<i8", closed="<i8", head="<i4", tail="<i4", unsaved="<i8")
-
-# The join's own figures for each experiment.
-ACCOUNT = record(
-    lane="<i8",
-    period="<i8",  # The window-long stretch of time that `waiting` counts in.
-    waiting="<i8",
-    issued="<i8",  # Numbers the decisions that `choose_on_reward` makes.
-    changed="<i8",  # Since its model was last taken.
-)
-
-OUTCOMES = ("applied", "duplicate", "unmatched", "rejected", "waiting")
-APPLIED, DUPLICATE, UNMATCHED, REJECTED, WAITING = range(5)
-# Further outcomes of an operation, each counted as rejected.
-NO_ARM, WRONG_ARM, WHICH_ARM, TOO_MANY_WAITING = range(5, 9)
-
-TOTALS = record(
-    ledger=("<i8", len(OUTCOMES)),
-    clock="<i8",  # The latest time of any event.
-    watermark="<i8",  # The latest time up to which windows have been closed.
-    due="<i8",  # No window ends before this.
-    lanes="<i8",
-    rows="<i8",  # How many are in use.
-    touched="<i8",  # How many have ever been.
-    free="<i8",
-    changes="<i8",
-)
+# The kinds of operation. Each event becomes one.
+SKIP = 0  # It has been refused.
+REQUEST = 1
+RECORD = 2  # A decision that was made elsewhere.
+IMPRESSION = 3
+REWARD = 4
+USER_REWARD = 5
+OUTCOME = 6  # A reward that is a try by itself.
+OUTCOME_THEN_REQUEST = 7  # With `choose_on_reward`.
 
 
-class Book(NamedTuple):
-    """`totals` has one element. `changes` lists the saved rows that have changed since."""
+class Operation(Asking, gc=False):
+    """Its operands are those of `Asking`, and then the slots of the choice that is `given`."""
 
-    rows: Array
-    buckets: Array
-    lanes: Array
-    changes: Array
-    accounts: Array
-    totals: Array
+    kind: int = SKIP
+    experiment: int = 0
+    segment: int = 0
+    overflow: bool = False  # Its segment is past the limit, so it has the root.
+    words: int = 0  # The length of all its operands.
+    # These and `key` are filled in as it is run.
+    time: int = 0
+    check: int = 0
+    has_user: bool = False
+    user_check: int = 0
+    # A choice that stands in place of the engine's own: how many slots, and its rows' flags.
+    given: int = 0
+    flags: int = 0
+    proposed: bool = False  # It is published, and yields to a sticky user's arm unless `shown`.
+    shown: bool = False
+    # A reward or an impression.
+    arm: int = NONE
+    value: float = 0.0
+    goal: int = 0
+    adds: bool = False
+    tag: Hash = 0  # The same for a reward and its repeats.
+    receipt: float = 0.0  # From the hash of its `reward_id`, if it has one.
+    has_id: bool = False
+    next_key: Hash = 0  # With `next_check`: the id of the request that follows an outcome.
+    next_check: int = 0
 
 
-# An operation is a code, which is its kind plus its segment's number times OPERATIONS, and some
-# operands. FOLLOW belongs to the same event as the reward before it.
-SKIP, PLAIN, REQUEST, FOLLOW, RECORD, IMPRESSION, REWARD, TRIAL = range(8)
-OPERATIONS = 8
+OPERATION, pack = packing(Operation)
 
-# How far a program has run.
-CURSOR = record(operation="<i8", event="<i8", operand="<i8", answers="<i8", outcome="<i8")
-
-# One position of a decision to publish, or a refusal if `outcome` is not APPLIED.
+# One position of a decision to publish, or a refusal if `outcome` is one.
 ANSWER = record(
     operation="<i4",
-    event="<i4",
     outcome="<i4",
+    experiment="<i4",
     segment="<i4",
     arm="<i4",
-    flags="<i4",
+    is_slate="?",
+    holdout="?",
+    returning="?",
     propensity="<f8",
 )
 
+# For each experiment's number: where its EXPERIMENT record is, and whether it has changed since its
+# model was last taken, and since it was last saved.
+PLACE = record(address="<i8", unpublished="?", unsaved="?")
 
-def grown(array: Array, length: int) -> Array:
-    """`array`, or a longer copy if it is shorter than `length`. Unused pages take no memory."""
-    if length <= len(array):
-        return array
-    longer = np.zeros(max(length, 2 * len(array)), array.dtype)
-    longer.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
-    return longer
+MACHINE = record(
+    # How far the program has run.
+    operation="<i8",
+    operand="<i8",
+    answer_count="<i8",
+    answers_before="<i8",  # Those of operations that have ended.
+    trials_read="<i8",
+    event=OPERATION,  # The operation in hand.
+    operands="<i8",  # The address of its operands.
+    is_running="?",  # Whether it has been taken up and has no outcome yet.
+    silent="?",  # Whether a request that comes with its choice gets no other.
+    # Addresses and lengths.
+    store="<i8",
+    places=("<i8", 2),
+    answers=("<i8", 2),
+    tables=("<i8", 2),
+)

@@ -1,211 +1,154 @@
-"""Run a program of operations, in order. `program.py` writes them and gives their operands."""
+"""Run a program of operations, in order. `program.py` writes them.
+
+Each operation goes to the join, by way of choice if it is a request. The trials that the join
+emits then go to their experiments' counts and learners.
+"""
 
 import numpy as np
 
 from stream_ts import limits
-from stream_ts.choice.draw import (
-    choose_among,
-    choose_plain,
-    holdout_share,
-    restrict,
-    set_plain_shares,
-)
-from stream_ts.compiled import Array, Record, borrowed, kernel, one_signature
-from stream_ts.engine.layout import (
-    APPLIED,
-    CURSOR,
-    DRAWN,
-    DUPLICATE,
-    EARLY_IMPRESSION,
-    EARLY_REWARD,
-    FOLLOW,
-    HELD,
-    IMPRESSION,
-    NO_ARM,
-    OPERATIONS,
-    PLAIN,
-    RECORD,
-    REJECTED,
-    ROW,
-    SKIP,
-    SLATE,
-    TRIAL,
-    WAITING,
-    Book,
-)
-from stream_ts.join.join import (
-    close_windows,
-    count_trial,
-    find_decision,
-    first_near,
-    open_decision,
-    pay_or_wait,
-    pay_waiting,
-)
-from stream_ts.learners.evidence import cells_of
-from stream_ts.learners.layout import NONE, SLOT, UNSHARED, Bandits
-from stream_ts.learners.refresh import cached_table, is_stale, refresh
+from stream_ts.arrays import view
+from stream_ts.choice.layout import SLOT
+from stream_ts.choice.request import candidates_of
+from stream_ts.compiled import Array, Record, kernel, one_signature
+from stream_ts.engine import layout
+from stream_ts.engine.deciding import decide, new_answer
+from stream_ts.join.closing import close_windows
+from stream_ts.join.emit import emit_incident
+from stream_ts.join.layout import APPLIED, REFUSALS, REJECTED, STORE, joins_of, trials_of
+from stream_ts.join.notes import features_of
+from stream_ts.join.rewards import join_impression, join_outcome, join_reward, join_user_reward
+from stream_ts.join.store import has_room
+from stream_ts.learners.layout import EXPERIMENT
+from stream_ts.learners.learning import move_clock, needs_period, take_trial
+from stream_ts.trial import SEGMENT_OVERFLOW
 
-# The most rows or answers that one operation can add.
-ROOM = limits.SLATE_LENGTH
+NO_TIME = -1
 
 
 @kernel
-def _choose(bandits: Bandits, subject: Record, count: int, eligible: Array, slots: Array) -> int:
-    """Fill `slots` and the subject's flags. `count` is 0 for a single choice."""
-    index = subject.segment
-    segment = bandits.segments[index]
-    experiment, policy = (
-        bandits.experiments[segment.experiment],
-        bandits.policies[segment.experiment],
-    )
-    posteriors = cells_of(experiment, segment, bandits.frozen)
-    if len(eligible):
-        posteriors = restrict(posteriors, eligible)
-    if len(eligible) or count > 1:
-        table = cached_table(bandits, index)
-        filled, held = choose_among(policy, posteriors, table, count, subject.key, slots)
-    else:
-        if posteriors[0].share == UNSHARED:
-            set_plain_shares(policy, posteriors)
-        filled, held = choose_plain(policy, posteriors, subject.key, slots)
-    drawn = holdout_share(policy, posteriors) > 0
-    subject.flags = (SLATE if count else 0) | (HELD if held else 0) | (DRAWN if drawn else 0)
-    return filled
+def _changing(machine: Record, number: int) -> Record:
+    """An experiment that is about to change."""
+    place = view(machine.places[0], machine.places[1], layout.PLACE)[number]
+    place.unpublished = place.unsaved = True
+    return view(place.address, 1, EXPERIMENT)[0]
 
 
 @kernel
-def _read_choice(operands: Array, subject: Record, slots: Array) -> int:
-    """Take a choice that was made elsewhere: its flags, then an arm and a propensity a position."""
-    subject.flags = int(operands[0])
-    for position in range(len(operands) // 2):
-        slots[position].arm = int(operands[1 + 2 * position])
-        slots[position].propensity = operands[2 + 2 * position]
-    return len(operands) // 2
+def _pass_on_trials(machine: Record, store: Record) -> None:
+    """If they are being recorded, they stay for Python to read."""
+    while machine.trials_read < store.trial_count:
+        trial = trials_of(store)[machine.trials_read]
+        machine.trials_read += 1
+        trial.operation = machine.operation if machine.is_running else machine.operation - 1
+        features, own_features = features_of(store, trial.row)
+        take_trial(_changing(machine, trial.experiment), trial, features, own_features)
+    if not store.recording:
+        machine.trials_read = store.trial_count = 0
 
 
 @kernel
-def _answer(
-    answers: Array, cursor: Record, outcome: int, row: Record, arm: int, propensity: float
-) -> None:
-    answer = answers[cursor.answers]
-    answer.operation, answer.event, answer.outcome = cursor.operation, cursor.event, outcome
-    answer.segment, answer.flags = row.segment, row.flags & (SLATE | HELD)
-    answer.arm, answer.propensity = arm, propensity
-    cursor.answers += 1
+def _close(machine: Record, store: Record, watermark: int) -> bool:
+    """False if recorded trials must be read first."""
+    while watermark >= store.due:
+        has_ended = close_windows(store, watermark)
+        _pass_on_trials(machine, store)
+        if store.recording and not has_ended:
+            return False
+    return True
+
+
+@one_signature
+@kernel
+def close(machines: Array, watermark: int) -> bool:
+    return _close(machines[0], view(machines[0].store, 1, STORE)[0], watermark)
 
 
 @kernel
-def _take_list(operands: Array, cursor: Record) -> Array:
-    """The next list of operands, which its length precedes."""
-    start = cursor.operand + 1
-    cursor.operand = start + int(operands[start - 1])
-    return operands[start : cursor.operand]
+def _outcome_then_request(machine: Record, store: Record, experiment: Record, room: Array) -> int:
+    event = machine.event
+    outcome = join_outcome(store, event)
+    if outcome == APPLIED:
+        _pass_on_trials(machine, store)
+        event.key, event.check = event.next_key, event.next_check
+        decide(machine, store, experiment, room)
+    return outcome
+
+
+@kernel
+def _dispatch(machine: Record, store: Record, experiment: Record, room: Array) -> int:
+    event = machine.event
+    if event.kind == layout.REQUEST or event.kind == layout.RECORD:
+        for candidate in candidates_of(event, machine.operands):
+            experiment.has_bids |= candidate.value > 0
+        return decide(machine, store, experiment, room)
+    if event.kind == layout.REWARD:
+        return join_reward(store, event)
+    if event.kind == layout.IMPRESSION:
+        return join_impression(store, event)
+    if event.kind == layout.USER_REWARD:
+        return join_user_reward(store, event)
+    if event.kind == layout.OUTCOME:
+        return join_outcome(store, event)
+    return _outcome_then_request(machine, store, experiment, room)
+
+
+@kernel
+def _apply(machine: Record, store: Record, experiment: Record, room: Array) -> None:
+    event = machine.event
+    move_clock(experiment, event.time)
+    joins_of(store)[event.experiment].clock = experiment.clock
+    outcome = _dispatch(machine, store, experiment, room)
+    if event.overflow:
+        emit_incident(store, event.experiment, event.time, SEGMENT_OVERFLOW)
+    if outcome in REFUSALS:
+        new_answer(machine, outcome, 0, 0, False)
+        outcome = REJECTED
+    store.ledger[outcome] += 1
 
 
 @one_signature
 @kernel
 def run(
-    bandits: Bandits,
-    book: Book,
-    code_bytes: bytes,
-    hash_bytes: bytes,
-    operand_bytes: bytes,
-    time_bytes: bytes,
-    closes: bool,
-    silent: bool,
-    cursor_bytes: bytearray,
-    answers: Array,
+    machines: Array, program: bytes, hashes: bytes, times: bytes, operands: bytes, closes: bool
 ) -> tuple[int, bool]:
-    """Go on from the cursor. Returns the number of answers, and whether the program has ended.
+    """Go on from where it stopped. Returns the number of answers, and whether the program ended.
 
     It stops early when an array needs emptying or growing. If `closes`, the watermark follows the
-    events' times. If `silent`, a request that comes with its choice gets no other.
+    events' times.
     """
-    bandits, book = borrowed(bandits), borrowed(book)
-    codes, times = np.frombuffer(code_bytes, np.int64), np.frombuffer(time_bytes, np.int64)
-    hashes, operands = np.frombuffer(hash_bytes, np.uint64), np.frombuffer(operand_bytes)
-    cursor, totals = np.frombuffer(cursor_bytes, CURSOR)[0], book.totals[0]
-    rows, buckets, lanes = book.rows, book.buckets, book.lanes
-    subjects = np.zeros(1, ROW)
-    slots = np.empty(limits.SLATE_LENGTH, SLOT)
-    found = np.empty(limits.SLATE_LENGTH, np.int64)
-    nothing = operands[:0]
-    cursor.answers = 0
-    while cursor.operation < len(codes):
-        if cursor.answers + ROOM > len(answers) or totals.rows + ROOM > min(
-            len(rows), len(buckets)
-        ):
-            return cursor.answers, False
-        operation, index = (
-            codes[cursor.operation] % OPERATIONS,
-            codes[cursor.operation] // OPERATIONS,
-        )
-        cursor.event -= operation == FOLLOW
-        if operation != SKIP:
-            time = totals.clock if times[cursor.event] == NONE else times[cursor.event]
-            totals.clock = max(totals.clock, time)
+    machine, room = machines[0], np.empty(limits.SLATE_LENGTH, SLOT)
+    store, event = view(machine.store, 1, STORE)[0], machine.event
+    operations, halves = np.frombuffer(program, layout.OPERATION), np.frombuffer(hashes, np.uint64)
+    moments, first_operand = (
+        np.frombuffer(times, np.int64),
+        np.frombuffer(operands, np.uint8).ctypes.data,
+    )
+    machine.answer_count = machine.answers_before = 0
+    _pass_on_trials(machine, store)
+    while machine.operation < len(operations):
+        index = machine.operation
+        machine.event = operations[index]
+        if event.kind != layout.SKIP:
+            event.time = store.clock if moments[index] == NO_TIME else moments[index]
+            event.key, event.check = halves[2 * index], np.uint32(halves[2 * index + 1])
+            store.clock = max(store.clock, event.time)
             if closes:
-                totals.watermark = totals.clock
-                if totals.clock >= totals.due:
-                    close_windows(bandits, book, totals.clock)
-            number = bandits.segments[index].experiment
-            experiment = bandits.experiments[number]
-            experiment.clock = max(experiment.clock, time)
-            book.accounts[number].changed = 1
-            subject = subjects[0]
-            subject.key = hashes[2 * cursor.operation]
-            subject.check = np.uint32(hashes[2 * cursor.operation + 1]) ^ np.uint32(number)
-            subject.time, subject.segment, subject.position = time, index, 0
-
-            if operation >= IMPRESSION:
-                subject.arm = int(operands[cursor.operand])
-                subject.number = operands[cursor.operand + 1]
-                subject.flags = EARLY_IMPRESSION if operation == IMPRESSION else EARLY_REWARD
-                if operation == TRIAL:
-                    has_id = operands[cursor.operand + 2] > 0
-                    outcome = count_trial(bandits, book, subject, has_id, found)
-                else:
-                    outcome = pay_or_wait(bandits, book, subject, found)
-                cursor.operand += 3
-            else:
-                count, eligible, given = 0, nothing, nothing
-                if operation != PLAIN:
-                    count = int(operands[cursor.operand])
-                    cursor.operand += 1
-                    eligible = _take_list(operands, cursor)
-                    given = _take_list(operands, cursor)
-                near = first_near(rows, buckets, lanes, subject)
-                filled = find_decision(rows, lanes, near, subject, found)
-                outcome = APPLIED
-                if operation == FOLLOW and cursor.outcome != APPLIED:
-                    outcome = DUPLICATE
-                elif filled:
-                    outcome = DUPLICATE
-                    for at in found[: 0 if operation == RECORD else filled]:
-                        _answer(answers, cursor, APPLIED, rows[at], rows[at].arm, rows[at].number)
-                else:
-                    if operation != RECORD and is_stale(experiment, bandits.segments, index):
-                        refresh(bandits, index)
-                    if operation != RECORD and not (silent and len(given)):
-                        filled = _choose(bandits, subject, count, eligible, slots)
-                        for at in range(filled):
-                            slot = slots[at]
-                            _answer(answers, cursor, APPLIED, subject, slot.arm, slot.propensity)
-                    if len(given):
-                        filled = _read_choice(given, subject, slots)
-                    if filled:
-                        open_decision(bandits, book, subject, slots, filled, found)
-                        if near != NONE:
-                            pay_waiting(bandits, book, subject, found, filled)
-                    else:
-                        outcome = NO_ARM
-
-            cursor.outcome = outcome
-            if operation != FOLLOW:
-                totals.ledger[outcome if outcome <= WAITING else REJECTED] += 1
-                if outcome > WAITING:
-                    _answer(answers, cursor, outcome, subject, NONE, 0.0)
-        cursor.operation += 1
-        cursor.event += 1
-    return cursor.answers, True
+                store.watermark = store.clock
+            experiment = _changing(machine, event.experiment)
+            if (
+                (closes and not _close(machine, store, store.clock))
+                or not has_room(store, event.words)
+                or machine.answer_count + limits.SLATE_LENGTH >= machine.answers[1]
+                or needs_period(experiment, event.time)
+            ):
+                return machine.answer_count, False
+            machine.operands = np.int64(first_operand) + 8 * machine.operand
+            machine.operand += event.words
+            machine.is_running = True
+            _apply(machine, store, experiment, room)
+            machine.is_running, machine.answers_before = False, machine.answer_count
+        machine.operation += 1
+        _pass_on_trials(machine, store)
+    machine.operation = machine.operand = 0
+    return machine.answer_count, True

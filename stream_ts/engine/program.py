@@ -1,106 +1,169 @@
 """Check traffic events against their experiments and write them as operations for `machine.py`."""
 
+import struct
 from typing import Any
 
-from stream_ts.engine import layout
-from stream_ts.engine.experiments import Entry, Experiments
-from stream_ts.engine.layout import OPERATIONS
-from stream_ts.errors import Refused
-from stream_ts.events.checks import reward_value
-from stream_ts.events.messages import Decision, Impression, Request, Reward, Slot
-from stream_ts.events.values import text
-from stream_ts.learners.layout import NONE
-from stream_ts.model.chooser import number_arms
+from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
-_NO_ARM = [NONE]
+from stream_ts.arrays import NONE
+from stream_ts.choice.offer import hash_of_user, offered_names, write_offer
+from stream_ts.engine import layout
+from stream_ts.engine.configuring import check_first_limits
+from stream_ts.engine.entry import Entry
+from stream_ts.engine.folding import most_segments
+from stream_ts.engine.layout import Operation, pack
+from stream_ts.errors import Refused
+from stream_ts.events.checks import adds_up, other_goal, reward_value
+from stream_ts.events.messages import RULES, Decision, Impression, Proposal, Request, Reward
+from stream_ts.events.values import Id, Name, text
+from stream_ts.join.layout import COMPARED, HOLDOUT, SLATE
+
+_SLOT, _HASH = struct.Struct("<qd").pack, struct.Struct("<QI").unpack_from
+_SKIP = pack(Operation())
 
 
 class Program:
-    """Operations for a run of events. An event that is refused adds nothing.
+    """An operation for each of a run of events. An event that is refused adds nothing."""
 
-    A request's operands are its count, its eligible arms and the choice to record in place of the
-    engine's own; each list follows its length. A reward's are its arm, its value, and whether it
-    has an id.
-    """
-
-    def __init__(self, experiments: Experiments) -> None:
-        self._experiments = experiments
-        self.codes: list[int] = []
+    def __init__(self) -> None:
+        self.operations: list[bytes] = []
         self.ids: list[str] = []
-        self.operands: list[float] = []
+        self.operands: list[bytes] = []
+        # By operation: the requests whose decisions repeat some of their fields, and the ids of
+        # the decisions that follow rewards.
+        self.echoed: dict[int, Request] = {}
+        self.next_ids: dict[int, str] = {}
 
     def clear(self) -> None:
-        for column in (self.codes, self.ids, self.operands):
+        for column in (self.operations, self.ids, self.operands, self.echoed, self.next_ids):
             column.clear()
 
     def skip(self) -> None:
-        self._add(layout.SKIP, 0, "")
+        self.operations.append(_SKIP)
+        self.ids.append("")
 
-    def request(self, entry: Entry, event: Request, logged: Decision | None) -> None:
-        eligible: list[int] = []
-        if event.eligible is not None:
-            eligible = number_arms(entry.arms, event.eligible) or _NO_ARM
-        given = recorded_choice(entry, logged, event) if logged else []
-        self._add(layout.REQUEST, self._experiments.segment(entry, event.segment), text(event.id))
-        self.operands += (event.count or 0, len(eligible), *eligible, len(given), *given)
+    def request(self, entry: Entry, event: Request, logged: Decision | None, rules: int) -> None:
+        operation = Operation(kind=layout.REQUEST, count=event.count or 0)
+        operands = _write_asked(operation, entry, event)
+        if choice := event.proposal or logged:
+            operands += _write_given(operation, entry, choice, event)
+        if proposal := event.proposal:
+            operation.proposed, operation.shown = True, proposal.shown
+        _set_segment(operation, entry, event.segment, rules)
+        if operation.has_user or event.features or event.candidates or proposal:
+            self.echoed[len(self.ids)] = event
+        self._add(operation, entry, event.id, operands)
 
-    def plain_answered(self, entry: Entry, id: str, logged: Any) -> bool:
+    def plain_logged(self, entry: Entry, id: str, logged: Any) -> bool:
         """`request`, quickly, for the usual request and logged decision. False for any other."""
         arm = entry.arms.get(logged.arm)
         if arm is None or logged.slate or logged.holdout or entry.settings.holdout:
             return False
-        self.codes.append(layout.REQUEST + entry.root * OPERATIONS)
+        self.operations.append(entry.logged)
         self.ids.append(id)
-        self.operands += (0.0, 0.0, 3.0, 0.0, arm, logged.propensity or 0.0)
+        self.operands.append(_SLOT(arm, logged.propensity or 0.0))
         return True
 
-    def decision(self, entry: Entry, event: Decision) -> None:
-        given = recorded_choice(entry, event, event)
-        self._add(layout.RECORD, self._experiments.segment(entry, event.segment), text(event.id))
-        self.operands += (0, 0, len(given), *given)
+    def decision(self, entry: Entry, event: Decision, rules: int) -> None:
+        operation = Operation(kind=layout.RECORD)
+        operands = _write_asked(operation, entry, event)
+        operands += _write_given(operation, entry, event, event)
+        _set_segment(operation, entry, event.segment, rules)
+        self._add(operation, entry, event.id, operands)
 
     def impression(self, entry: Entry, event: Impression) -> None:
-        self.operands += (NONE if event.arm is None else entry.arm(event.arm), 0, True)
-        self._add(layout.IMPRESSION, entry.root, text(event.id))
-
-    def reward(self, entry: Entry, event: Reward) -> None:
-        value = reward_value(entry.settings, event)
         arm = NONE if event.arm is None else entry.arm(event.arm)
-        id = "" if event.id is None else text(event.id)
-        if entry.settings.trial == "reward":
-            self._add(layout.TRIAL, self._experiments.segment(entry, event.segment), id)
-        else:
-            self._add(layout.REWARD, entry.root, id)
-        self.operands += (arm, value, event.id is not None)
+        self._add(Operation(kind=layout.IMPRESSION, arm=arm), entry, event.id, b"")
 
-    def follow(self, id: str, given: list[float]) -> None:
-        """Choose again if the reward just added is counted."""
-        self._add(layout.FOLLOW, self.codes[-1] // OPERATIONS, id)
-        self.operands += (0, 0, len(given), *given)
+    def reward(self, entry: Entry, event: Reward, rules: int) -> None:
+        settings = entry.settings
+        operation = Operation(kind=layout.REWARD, value=reward_value(settings, event, rules))
+        operation.arm = NONE if event.arm is None else entry.arm(event.arm)
+        if goal := other_goal(settings, event):
+            operation.goal = entry.profile.goals.index(goal) + 1
+        if event.id is None and event.user is not None:
+            operation.kind = layout.USER_REWARD
+            _set_user(operation, event.user)
+        operation.adds = adds_up(settings, event, rules)
+        if event.reward_id is not None:
+            tag = xxh3_64_intdigest(text(event.reward_id).encode(), operation.goal + 1)
+            operation.receipt, operation.tag = float(tag >> 11 | 1), tag if operation.adds else 0
+        elif operation.adds:
+            operation.tag = xxh3_64_intdigest(struct.pack("d", operation.value))
+        self._add(operation, entry, event.id, b"")
 
-    def _add(self, operation: int, segment: int, id: str) -> None:
-        self.codes.append(operation + segment * OPERATIONS)
-        self.ids.append(id)
+    def outcome(
+        self, entry: Entry, event: Reward, rules: int, next_id: str | None, logged: Decision | None
+    ) -> None:
+        """A reward that is a try by itself. With `next_id`, a choice follows if it counts."""
+        value, id = reward_value(entry.settings, event, rules), event.id
+        id = event.reward_id if id is None else id
+        operation = Operation(kind=layout.OUTCOME, value=value, has_id=id is not None)
+        operation.arm, operands = entry.arm(event.arm or 0), b""
+        if next_id:
+            operation.kind = layout.OUTCOME_THEN_REQUEST
+            operation.next_key, operation.next_check = _HASH(xxh3_128_digest(next_id.encode()))
+            operands = _write_given(operation, entry, logged, logged) if logged else b""
+        _set_segment(operation, entry, event.segment, rules)
+        if next_id:
+            self.next_ids[len(self.ids)] = next_id
+        self._add(operation, entry, id, operands)
+
+    def _add(self, operation: Operation, entry: Entry, id: Id | None, operands: bytes) -> None:
+        operation.experiment, operation.words = entry.number, len(operands) // 8
+        packed, spelled = pack(operation), "" if id is None else text(id)
+        self.operations.append(packed)
+        self.ids.append(spelled)
+        self.operands.append(operands)
 
 
-def recorded_choice(entry: Entry, decision: Decision, asked: Request | Decision) -> list[float]:
-    """A decision's flags, then its arm and propensity for each position."""
-    flags = layout.HELD if decision.holdout else 0
-    if holdout := entry.settings.holdout:
-        arm = text(holdout.arm)
-        offered = asked.eligible is None or arm in map(text, asked.eligible)
+def _set_user(operation: Operation, user: Id) -> None:
+    operation.has_user = True
+    operation.user_key, operation.user_check = hash_of_user(user)
+
+
+def _write_asked(operation: Operation, entry: Entry, event: Request | Decision) -> bytes:
+    if event.user is not None:
+        _set_user(operation, event.user)
+    return write_offer(operation, event, entry.arms, entry.is_scored)
+
+
+def _set_segment(operation: Operation, entry: Entry, given: Name | None, rules: int) -> None:
+    """A segment is made on first use, so this comes after every other check."""
+    if given is None or given == "":
+        return
+    if (number := entry.segments.get(name := text(given))) is None:
+        if rules < RULES:
+            check_first_limits(entry, len(entry.arms), len(entry.segments) + 1)
+        if len(entry.segments) >= most_segments(len(entry.settings.arms), len(entry.profile.arms)):
+            operation.overflow = True
+            return
+        number = entry.add_segment(name)
+    operation.segment = number
+
+
+def _write_given(
+    operation: Operation, entry: Entry, choice: Decision | Proposal, asked: Request | Decision
+) -> bytes:
+    """The slots of a choice that was made elsewhere."""
+    operation.flags, operation.given = HOLDOUT if choice.holdout else 0, 1
+    if (holdout := entry.settings.holdout) and entry.settings.winner is None:
+        arm, names = text(holdout.arm), offered_names(asked)
         # A client with an old model may still hold out the arm of an earlier holdout.
-        current = not decision.holdout or text(decision.arm) == arm
-        if offered and current and not entry.settings.is_paused(arm):
-            flags |= layout.DRAWN
-    if decision.slate is None:
-        return [flags, entry.arm(decision.arm), decision.propensity or 0]
+        is_current = not choice.holdout or text(choice.arm) == arm
+        if (
+            (names is None or arm in map(text, names))
+            and is_current
+            and not entry.settings.is_paused(arm)
+        ):
+            operation.flags |= COMPARED
+    if choice.slate is None:
+        return _SLOT(entry.arm(choice.arm), choice.propensity or 0)
 
-    arms = [entry.arm(slot.arm) for slot in decision.slate]
-    if arms[0] != entry.arm(decision.arm) or len(set(arms)) < len(arms):
+    arms = [entry.arm(slot.arm) for slot in choice.slate]
+    if arms[0] != entry.arm(choice.arm) or len(set(arms)) < len(arms):
         raise Refused("bad_slate", "a slate's arms must all differ, and its first must be `arm`")
-    first = Slot(decision.arm, decision.slate[0].propensity or decision.propensity)
-    choice: list[float] = [flags | layout.SLATE]
-    for number, slot in zip(arms, [first, *decision.slate[1:]], strict=True):
-        choice += (number, slot.propensity or 0)
-    return choice
+    propensities = [slot.propensity or 0 for slot in choice.slate]
+    propensities[0] = propensities[0] or choice.propensity or 0
+    operation.flags, operation.given = operation.flags | SLATE, len(arms)
+    return b"".join(map(_SLOT, arms, propensities))

@@ -1,6 +1,6 @@
 """One partition of the events topic: its engine, and how far it has read."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import repeat
@@ -8,16 +8,20 @@ from typing import Any
 
 from stream_ts.engine.batch import Batch, Origin, Outputs
 from stream_ts.engine.engine import Engine
-from stream_ts.engine.routing import PREFIX, Records, Router, home_of, open_parcel
+from stream_ts.engine.routing import PREFIX, Records, Router, home_of, open_routed
 from stream_ts.errors import Refused
-from stream_ts.events.codec import decode_all
-from stream_ts.events.messages import Tick
+from stream_ts.events.codec import decode_all, encode
+from stream_ts.events.messages import RULES, Rules, Tick
 from stream_ts.events.values import text
 
 
 class Shard:
-    def __init__(self, topic: str, partition: int, partitions: int) -> None:
-        self.engine = Engine(in_order=False)
+    """Offsets below `rules_from` count by the first rules. `extra` is saved for the worker."""
+
+    def __init__(self, topic: str, partition: int, partitions: int, rules_from: int = 0) -> None:
+        self.engine = Engine(in_order=False, rules=1 if rules_from else RULES)
+        self.rules_from = rules_from
+        self.extra: dict[str, int] = {}
         self.router = Router(topic, partition, partitions)
         self.position = 0
         self.marks: dict[str, int] = {}
@@ -27,9 +31,23 @@ class Shard:
         return self.engine.feed(self.sort(records))
 
     def sort(self, records: Records) -> Batch:
-        """The events that belong here, in order, with parcels opened. The rest go to `router`."""
+        """The events that belong here, in order, with parcels opened. The rest go to `router`.
+
+        A `rules` event stands where the new rules begin.
+        """
         self.position = records.end
-        events = decode_all(records.values)
+        if self.engine.rules == RULES or records.end < self.rules_from:
+            return self._sorted(records, self.engine.rules)
+        cut = bisect_left(records.offsets, self.rules_from)
+        before = Records(records.offsets[:cut], records.times[:cut], records.values[:cut], 0)
+        after = Records(records.offsets[cut:], records.times[cut:], records.values[cut:], 0)
+        time = before.times[-1] if cut else int(self.engine.store.fields["clock"])
+        change = Batch.of([encode(Rules(RULES))], partial(self._origin, [self.rules_from]), [time])
+        parts = self._sorted(before, 1), change, self._sorted(after, RULES)
+        return _joined([(part, None) for part in parts])
+
+    def _sorted(self, records: Records, rules: int) -> Batch:
+        events = decode_all(records.values, rules)
         whole = Batch(records.values, events, partial(self._origin, records.offsets), records.times)
         known = self.engine.experiments.entries.__contains__
         if all(map(known, map(getattr, events, repeat("experiment"), repeat(None)))):
@@ -47,13 +65,15 @@ class Shard:
         own: list[int] = []
         for index, event in enumerate(whole.events):
             raw = records.values[index] or b""
-            if not isinstance(event, Refused | Tick):
+            if isinstance(event, Rules):
+                whole.events[index] = Refused("bad_rules", 'the type "rules" is for files only')
+            elif not isinstance(event, Refused | Tick):
                 home = home_of(text(event.experiment), router.partitions)
                 if home != router.partition:
                     router.add(home, records.offsets[index], records.times[index], raw)
                     continue
             elif raw.startswith(PREFIX):
-                opened = open_parcel(raw, records.times[index], self.marks)
+                opened = open_routed(raw, records.times[index], self.marks)
                 if isinstance(opened, Batch):
                     yield from ((whole, own), (opened, None))
                     own = []

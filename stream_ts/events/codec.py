@@ -8,11 +8,12 @@ import msgspec
 
 from stream_ts import limits
 from stream_ts.errors import Refused
-from stream_ts.events.messages import Event, Reject
+from stream_ts.events import first_rules
+from stream_ts.events.messages import RULES, Event, Reject, Traffic
 from stream_ts.events.mistakes import first_mistake
 
 _MESSAGE_CHARS = 500
-_NOT_SETTINGS = ("type", "experiment", "ts")
+_NOT_SETTINGS = ("type", "experiment", "ts", "if_revision", "author", "id")
 UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError, TypeError)
 _UNWRITABLE = (TypeError, ValueError, OverflowError, RecursionError)
 
@@ -26,6 +27,7 @@ def _plain(value: Any) -> Any:
 
 encode = msgspec.json.Encoder(enc_hook=_plain).encode
 _decode = msgspec.json.Decoder(Event).decode
+_decode_quoted = msgspec.json.Decoder(Traffic, strict=False).decode
 
 
 def too_large(raw: bytes) -> Refused:
@@ -34,15 +36,19 @@ def too_large(raw: bytes) -> Refused:
     )
 
 
-def decode(raw: bytes | None) -> Event | Refused:
+def decode(raw: bytes | None, rules: int = RULES) -> Event | Refused:
     """One event, or why it is not one. Never raises."""
     if not raw:
         return Refused("empty", "the record has no value: expected one JSON event")
     if len(raw) > limits.EVENT_BYTES:
         return too_large(raw)
     try:
-        event: Event = _decode(raw)
+        event: Event = _decode(raw) if rules == RULES else first_rules.decode(raw)
     except msgspec.ValidationError as error:
+        if rules == RULES and "got `str`" in str(error):
+            with suppress(*UNREADABLE):
+                event = _decode_quoted(raw)
+                return event
         return _invalid(raw, str(error))
     except UNREADABLE as error:
         return Refused("bad_json", str(error))
@@ -61,14 +67,14 @@ def _invalid(raw: bytes, cause: str) -> Refused:
     return Refused("bad_event", cause)
 
 
-def decode_all(raws: Sequence[Any]) -> list[Event | Refused]:
+def decode_all(raws: Sequence[Any], rules: int = RULES) -> list[Event | Refused]:
     """`decode` for each record, without a Python call for each when all are sound."""
     try:
         if max(map(len, raws), default=0) <= limits.EVENT_BYTES:
-            return list(map(_decode, raws))
+            return list(map(_decode if rules == RULES else first_rules.decode, raws))
     except UNREADABLE:
         pass
-    return list(map(decode, raws))
+    return [decode(raw, rules) for raw in raws]
 
 
 def from_object(one: Any) -> tuple[bytes, Event | Refused]:

@@ -8,6 +8,11 @@ from stream_ts import limits
 from stream_ts.events.settings import Bid, Features, Settings
 from stream_ts.events.values import Id, Name
 
+# The version of the rules by which events count. Version 1 is that of release 0.2.0.
+RULES = 2
+# The revision of an experiment that is not there.
+NO_REVISION = "none"
+
 Time = float | str | None
 Propensity = Annotated[float, Meta(gt=0, le=1)]
 Segment = Annotated[str, Meta(max_length=limits.NAME_CHARS)] | int | float | None
@@ -23,8 +28,8 @@ class Message(Struct, tag_field="type", omit_defaults=True, gc=False):
 class Experiment(Settings, tag_field="type", tag="experiment", kw_only=True):
     """Creates an experiment or replaces its settings. Counts are kept.
 
-    With `if_revision` it is refused unless that is the revision of the settings in force. `author`
-    and `id` go into the log of changes.
+    With `if_revision` it is refused unless that is the revision of the settings in force, or "none"
+    for an experiment that is not there. `author` and `id` go into the log of changes.
     """
 
     experiment: Name
@@ -41,6 +46,29 @@ class Candidate(Struct, omit_defaults=True, forbid_unknown_fields=True):
     features: Features | None = None
 
 
+class Slot(Struct, omit_defaults=True, gc=False):
+    """One position of a slate. `propensity` is the chance of this arm in this position."""
+
+    arm: Name
+    propensity: Propensity | None = None
+
+
+Slate = Annotated[list[Slot], Meta(min_length=1, max_length=limits.SLATE_LENGTH)]
+
+
+class Proposal(Struct, omit_defaults=True, gc=False):
+    """A client's own choice for a sticky user, which stands unless the user has an arm already.
+
+    If it has been `shown`, it stands even then.
+    """
+
+    arm: Name
+    propensity: Propensity | None = None
+    slate: Slate | None = None
+    holdout: bool = False
+    shown: bool = False
+
+
 class Request(Message, tag="request"):
     """Asks for a choice, or for a slate of `count` arms."""
 
@@ -53,13 +81,7 @@ class Request(Message, tag="request"):
     user: Id | None = None
     features: Features | None = None
     candidates: dict[str, Candidate] | None = None
-
-
-class Slot(Struct, omit_defaults=True, gc=False):
-    """One position of a slate. `propensity` is the chance of this arm in this position."""
-
-    arm: Name
-    propensity: Propensity | None = None
+    proposal: Proposal | None = None
 
 
 class Decision(Message, tag="decision"):
@@ -73,7 +95,7 @@ class Decision(Message, tag="decision"):
     id: Id
     arm: Name
     propensity: Propensity | None = None
-    slate: Annotated[list[Slot], Meta(min_length=1, max_length=limits.SLATE_LENGTH)] | None = None
+    slate: Slate | None = None
     segment: Segment = None
     holdout: bool = False
     eligible: list[str | int | float] | None = None
@@ -121,6 +143,13 @@ class Tick(Message, tag="tick"):
     ts: float | str
 
 
+class Rules(Message, tag="rules"):
+    """In a file or an `Engine`, says which version of the counting rules applies from here on."""
+
+    version: Annotated[int, Meta(ge=1, le=RULES)]
+    ts: Time = None
+
+
 class Evidence(Struct, forbid_unknown_fields=True):
     """What a posterior rests on, after any fading: tries, wins, and sums of reward values."""
 
@@ -131,7 +160,10 @@ class Evidence(Struct, forbid_unknown_fields=True):
 
 
 class Change(Struct, forbid_unknown_fields=True, omit_defaults=True):
-    """What to add to one arm's counts. Without `evidence`, each win is worth 1 and is fresh."""
+    """What to add to one arm's counts. Without `evidence`, each win is worth 1 and is fresh.
+
+    A contextual learner is taught it with the request's `features`, and the arm's for that request.
+    """
 
     arm: Name
     segment: Segment = None
@@ -139,6 +171,8 @@ class Change(Struct, forbid_unknown_fields=True, omit_defaults=True):
     wins: _Count = 0
     losses: _Count = 0
     evidence: Evidence | None = None
+    features: Features | None = None
+    arm_features: Features | None = None
 
 
 class Adjust(Message, tag="adjust", forbid_unknown_fields=True):
@@ -159,6 +193,7 @@ class Reset(Message, tag="reset", forbid_unknown_fields=True):
 
     experiment: Name
     ts: Time = None
+    if_revision: Name | None = None
     author: Name | None = None
     id: Id | None = None
 
@@ -168,6 +203,7 @@ class Delete(Message, tag="delete", forbid_unknown_fields=True):
 
     experiment: Name
     ts: Time = None
+    if_revision: Name | None = None
     author: Name | None = None
     id: Id | None = None
 
@@ -191,4 +227,6 @@ class Reject(Message, tag="reject"):
     truncated: bool = False
 
 
-Event = Experiment | Request | Decision | Impression | Reward | Click | Tick | Adjust
+Traffic = Request | Decision | Impression | Reward | Click
+Control = Experiment | Adjust | Reset | Delete | Forget
+Event = Traffic | Control | Tick | Rules

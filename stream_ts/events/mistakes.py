@@ -76,6 +76,11 @@ def _arm_mistakes(arms: Any) -> Iterator[tuple[str, str]]:
         for name, arm in arms.items():
             if isinstance(arm, dict):
                 yield from _mistakes(Arm, arm, f"arms.{name:.60}.")
+                try:
+                    msgspec.convert(arm, Arm)
+                except msgspec.ValidationError as error:  # Its message starts with the field.
+                    field, _, problem = str(error).partition(" ")
+                    yield f"arms.{name:.60}.{field}", problem
             else:
                 yield f"arms.{name:.60}", _wrong("a table of its settings, or {}", arm)
     elif isinstance(arms, list):

@@ -2,139 +2,178 @@
 
 import numpy as np
 
-from stream_ts.compiled import Array, Record, kernel
-from stream_ts.engine.layout import CHANGED, KIND, SAVED, Book
-from stream_ts.learners.layout import NONE
+from stream_ts.arrays import NONE, clear, view
+from stream_ts.compiled import Record, kernel
+from stream_ts.join.layout import (
+    CHANGED,
+    RENEWED,
+    SAVED,
+    SPENT,
+    buckets_of,
+    joins_of,
+    queues_of,
+    rows_of,
+)
+from stream_ts.join.notes import free_note, note_of, pass_note
 
 
 @kernel
-def bucket_of(buckets: Array, key: np.uint64, check: np.uint32) -> int:
-    return int((key + np.uint64(check) * np.uint64(0x9E3779B1)) & np.uint64(len(buckets) - 1))
+def _bucket(store: Record, experiment: int, key: np.uint64) -> int:
+    spread = np.uint64(experiment) * np.uint64(0x9E3779B1)
+    return np.int64((key + spread) & np.uint64(store.buckets[1] - 1))  # type: ignore[return-value]
 
 
 @kernel
-def next_with(rows: Array, at: int, key: np.uint64, check: np.uint32) -> int:
-    """The first row with this id in the chain that starts at `at`, or NONE."""
-    while at != NONE and (rows[at].key != key or rows[at].check != check):
-        at = rows[at].chain
+def _search(store: Record, at: int, experiment: int, key: np.uint64, check: int) -> int:
+    rows = rows_of(store)
+    while at != NONE:
+        row = rows[at]
+        if row.key == key and row.check == check and row.experiment == experiment:
+            break
+        at = row.chain
     return at
 
 
 @kernel
-def open_row(
-    rows: Array, buckets: Array, lanes: Array, totals: Record, number: int, subject: Record
-) -> int:
-    """Add a copy of `subject` to the end of a lane. There must be room."""
-    at = totals.free
-    if at == NONE:
-        at = totals.touched
-        totals.touched += 1
-    else:
-        totals.free = rows[at].next
-    totals.rows += 1
-    rows[at] = subject
-    row, lane = rows[at], lanes[number]
-    bucket = bucket_of(buckets, row.key, row.check)
-    row.lane, row.next, row.chain, buckets[bucket] = number, NONE, buckets[bucket], at
-    if lane.head == NONE:
-        lane.head = at
-        totals.due = min(totals.due, row.time + lane.window)
-    else:
-        rows[lane.tail].next = at
-    if lane.unsaved == NONE:
-        lane.unsaved = at
-    lane.tail = at
-    lane.opened += 1
-    return int(at)
+def first_with(store: Record, experiment: int, key: np.uint64, check: int) -> int:
+    """A row that is filed under this id or user, or NONE. They come in no fixed order."""
+    first = buckets_of(store)[_bucket(store, experiment, key)]
+    return _search(store, first, experiment, key, check)
 
 
 @kernel
-def drop_first(rows: Array, buckets: Array, lane: Record, totals: Record) -> None:
-    """Free a lane's oldest row."""
-    at = lane.head
-    row = rows[at]
-    bucket = bucket_of(buckets, row.key, row.check)
+def next_alike(store: Record, at: int) -> int:
+    row = rows_of(store)[at]
+    return _search(store, row.chain, row.experiment, row.key, row.check)
+
+
+@kernel
+def start_of(store: Record, at: int) -> int:
+    row = rows_of(store)[at]
+    return int(note_of(store, at).start if row.flags & RENEWED else row.time)
+
+
+@kernel
+def end_of(store: Record, at: int) -> int:
+    """When a row's window closes."""
+    row = rows_of(store)[at]
+    return int(row.time + queues_of(store)[row.queue].window)
+
+
+@kernel
+def is_near(store: Record, at: int, time: int) -> bool:
+    """Whether a time is less than a window from a row, on either side."""
+    window = queues_of(store)[rows_of(store)[at].queue].window
+    return bool(start_of(store, at) - window < time < end_of(store, at))
+
+
+@kernel
+def file_row(store: Record, at: int) -> None:
+    row, buckets = rows_of(store)[at], buckets_of(store)
+    bucket = _bucket(store, row.experiment, row.key)
+    row.chain, buckets[bucket] = buckets[bucket], at
+
+
+@kernel
+def unfile_row(store: Record, at: int) -> None:
+    rows, buckets = rows_of(store), buckets_of(store)
+    bucket = _bucket(store, rows[at].experiment, rows[at].key)
     if buckets[bucket] == at:
-        buckets[bucket] = row.chain
+        buckets[bucket] = rows[at].chain
     else:
         before = buckets[bucket]
         while rows[before].chain != at:
             before = rows[before].chain
-        rows[before].chain = row.chain
-    if lane.unsaved == at:
-        lane.unsaved = row.next
-    lane.head = row.next
-    lane.closed += 1
-    row.flags, row.next, totals.free = 0, totals.free, at
-    totals.rows -= 1
+        rows[before].chain = rows[at].chain
 
 
 @kernel
-def mark(book: Book, at: int, flags: int) -> None:
-    """Set flags on a row, and see that the next checkpoint has them."""
-    row, totals = book.rows[at], book.totals[0]
+def new_row(store: Record) -> int:
+    """A zeroed row, for `enqueue` once it is filled in. There must be room."""
+    at = store.free_row
+    if at == NONE:
+        at = store.touched_rows
+        store.touched_rows += 1
+    else:
+        store.free_row = rows_of(store)[at].next
+    clear(rows_of(store)[at])
+    return int(at)
+
+
+@kernel
+def enqueue(store: Record, at: int, number: int) -> None:
+    rows, queue = rows_of(store), queues_of(store)[number]
+    row = rows[at]
+    row.queue, row.next = number, NONE
+    if queue.head == NONE:
+        queue.head = at
+        store.due = min(store.due, row.time + queue.window)
+    else:
+        rows[queue.tail].next = at
+    if queue.unsaved == NONE:
+        queue.unsaved = at
+    queue.tail = at
+    queue.opened += 1
+    store.open_rows += 1
+    joins_of(store)[row.experiment].rows += 1
+    if not row.flags & SPENT:
+        file_row(store, at)
+
+
+@kernel
+def open_row(
+    store: Record, kind: int, experiment: int, key: np.uint64, check: int, time: int
+) -> int:
+    at = new_row(store)
+    row = rows_of(store)[at]
+    row.kind, row.experiment, row.key, row.check, row.time = kind, experiment, key, check, time
+    enqueue(store, at, joins_of(store)[experiment].queue)
+    return at
+
+
+@kernel
+def drop_first(store: Record, queue: Record) -> None:
+    """Free a queue's oldest row."""
+    at = queue.head
+    row = rows_of(store)[at]
+    if not row.flags & SPENT:
+        unfile_row(store, at)
+    free_note(store, at)
+    if queue.unsaved == at:
+        queue.unsaved = row.next
+    queue.head = row.next
+    queue.closed += 1
+    joins_of(store)[row.experiment].rows -= 1
+    row.flags, row.next, store.free_row = SPENT, store.free_row, at
+    store.open_rows -= 1
+
+
+@kernel
+def mark(store: Record, at: int, flags: int) -> None:
+    """Set flags on a row, and see that the next checkpoint has it and its note as they then are."""
+    row = rows_of(store)[at]
     if row.flags & SAVED and not row.flags & CHANGED:
-        book.changes[totals.changes] = at
-        totals.changes += 1
+        view(store.changes[0], store.changes[1], np.int32)[store.change_count] = at
+        store.change_count += 1
         row.flags |= CHANGED
     row.flags |= flags
 
 
 @kernel
-def rehash(book: Book) -> None:
-    """Put every row into the buckets, which must be empty."""
-    rows, buckets = book.rows, book.buckets
-    for lane in book.lanes[: book.totals[0].lanes]:
-        at = lane.head
-        while at != NONE:
-            bucket = bucket_of(buckets, rows[at].key, rows[at].check)
-            rows[at].chain, buckets[bucket] = buckets[bucket], at
-            at = rows[at].next
+def spend(store: Record, at: int) -> None:
+    """Have done with a row before its window ends."""
+    unfile_row(store, at)
+    free_note(store, at)
+    mark(store, at, SPENT)
 
 
 @kernel
-def take_unsaved(book: Book, number: int, taken: Array) -> int:
-    """Copy out as many of a lane's unsaved rows as fit in `taken`, and mark them saved."""
-    rows, lane = book.rows, book.lanes[number]
-    count = 0
-    while lane.unsaved != NONE and count < len(taken):
-        row = rows[lane.unsaved]
-        taken[count] = row
-        taken[count].next = taken[count].chain = 0
-        row.flags |= SAVED
-        lane.unsaved = row.next
-        count += 1
-    return count
-
-
-@kernel
-def take_changed(book: Book, taken: Array) -> int:
-    """Copy out the saved rows that have changed since. The copies keep the CHANGED flag."""
-    count = 0
-    for at in book.changes[: book.totals[0].changes]:
-        row = book.rows[at]
-        if row.flags & CHANGED:
-            taken[count] = row
-            row.flags &= ~CHANGED
-            count += 1
-    book.totals[0].changes = 0
-    return count
-
-
-@kernel
-def put_back(book: Book, number: int, saved: Array, closed: int) -> None:
-    """Reopen a lane's saved rows, but for the first `closed`, and apply the saved changes."""
-    rows, buckets = book.rows, book.buckets
-    for row in saved:
-        if row.flags & CHANGED:
-            first = buckets[bucket_of(buckets, row.key, row.check)]
-            at = next_with(rows, first, row.key, row.check)
-            while at != NONE:
-                same = rows[at].time == row.time and rows[at].arm == row.arm
-                if same and rows[at].flags & KIND == row.flags & KIND:
-                    rows[at].flags = row.flags & ~(SAVED | CHANGED)
-                at = next_with(rows, rows[at].chain, row.key, row.check)
-        elif closed > 0:
-            closed -= 1
-        else:
-            open_row(rows, buckets, book.lanes, book.totals[0], number, row)
+def renew(store: Record, old: int, time: int) -> int:
+    """Start a NOTED row's window again. Returns the row that takes its place."""
+    rows, at = rows_of(store), new_row(store)
+    rows[at] = rows[old]
+    rows[at].time, rows[at].flags = time, rows[old].flags & ~(SAVED | CHANGED) | RENEWED
+    pass_note(store, old, at)
+    spend(store, old)
+    enqueue(store, at, joins_of(store)[rows[at].experiment].queue)
+    return at

@@ -15,7 +15,8 @@ import math
 import numpy as np
 
 from stream_ts.compiled import Array, Record, kernel
-from stream_ts.learners.layout import DELAY_BINS, RINGS, SLOTS, TRIAL_REWARD
+from stream_ts.learners.layout import DELAY_BINS, RINGS, SLOTS
+from stream_ts.trial import TRIAL_REWARD
 
 # A bin that few tries have reached is taken to hold this much of the bin before it.
 _TAIL = 0.7
@@ -132,16 +133,16 @@ def undecided(experiment: Record, curve: Array, stand: int, now: int) -> Array:
 
 
 @kernel
-def restraint(experiment: Record, curve: Array, in_flight: Array) -> Array:
+def restraint(experiment: Record, in_flight: Array) -> Array:
     """How many of each arm's undecided tries count as losses all the same.
 
     A flat prior makes a new arm look far better than any real one, so it would take all traffic
     until its first results came, which is much more than it takes to judge it. A few dozen losses
     on account stop that, hardly move an arm with a record, and go as the tries are decided.
     """
-    if len(curve) == 0:
+    if experiment.trial == TRIAL_REWARD:
         return in_flight
-    wins, rate = 0.0, min(curve[-1], 1.0)
+    wins, rate = 0.0, experiment.win_rate
     for at in range(DELAY_BINS):
         wins += experiment.delays[at]
     most = _RESTRAINT_WINS * (1 - rate) / rate * wins / (wins + _SURE_WINS)

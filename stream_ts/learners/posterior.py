@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream_ts.compiled import Array, Record, kernel
-from stream_ts.learners.layout import AMOUNT
+from stream_ts.trial import AMOUNT
 
 # An arm's amounts are taken to resemble the experiment's, with the weight of this many wins, and
 # to be this much more spread out, which leaves room for a large one that is yet to come.
@@ -106,4 +106,3 @@ def set_posteriors(
         one.alpha = arms[arm].prior[0] + wins + other_wins
         one.beta = arms[arm].prior[1] + (own[arm].tries - wins) + other_losses + held[arm]
         one.unit = unit[arm]
-        one.scale = unit[arm] * arms[arm].value * arms[arm].playing

@@ -2,32 +2,36 @@
 
 When to refresh depends on the experiment's own events and nothing else. A young experiment
 refreshes on every outcome; a busy one, after a sixty-fourth of its evidence or a few dozen
-outcomes, whichever is less; and any does when a second has passed.
+outcomes, whichever is less; and any does when a second has passed. A refresh costs in proportion to
+the arms, so one with more than a thousand also waits for some tries, or for up to a minute.
 """
 
 import numpy as np
 
-from stream_ts.choice.draw import whole_table
-from stream_ts.compiled import Array, Record, kernel, one_signature
-from stream_ts.learners.delay import delay_curve, restraint
-from stream_ts.learners.evidence import cells_of, touch
+from stream_ts.choice.layout import UNSHARED
+from stream_ts.choice.request import tidy
+from stream_ts.compiled import Array, Record, kernel
+from stream_ts.learners.contract import call_believe, call_step
+from stream_ts.learners.delay import delay_curve
+from stream_ts.learners.evidence import OPEN_TRY, touch
 from stream_ts.learners.fitting import refit
-from stream_ts.learners.layout import EVIDENCE, NONE, UNSHARED, Bandits
-from stream_ts.learners.posterior import set_posteriors
+from stream_ts.learners.layout import ROOT, cells_of, frozen_of, segments_of
 from stream_ts.learners.weighing import evidence
 
-_STALE_MS = 1000
+_STALE_MS, _WIDE_STALE_MS = 1000, 60_000
 _EVIDENCE_SHARE = 1 / 64
+_WIDE, _WIDE_ARMS_A_TRY = 1000, 100
 
 
 @kernel
-def is_stale(experiment: Record, segments: Array, index: int) -> bool:
-    segment = segments[index]
-    return bool(
-        segment.moved >= segment.due
-        or segments[experiment.root].moved >= segment.root_due
-        or experiment.clock - segment.frozen_at >= _STALE_MS
-    )
+def is_stale(experiment: Record, index: int) -> bool:
+    segments = segments_of(experiment)
+    segment, age = segments[index], experiment.clock - segments[index].frozen_at
+    if segment.moved >= segment.due or segments[ROOT].moved >= segment.root_due:
+        return True
+    tries = (segment.moved - segment.frozen_moved) / OPEN_TRY
+    is_cheap = experiment.arms <= _WIDE or tries * _WIDE_ARMS_A_TRY >= experiment.arms
+    return bool(age >= (_STALE_MS if is_cheap else _WIDE_STALE_MS * experiment.arms // 10_000))
 
 
 @kernel
@@ -40,80 +44,67 @@ def _patience(arms: int, found: Array, most: float) -> float:
 
 
 @kernel
-def refresh(bandits: Bandits, index: int) -> None:
-    """Freeze a segment's posteriors as they are now."""
-    segments, cells = bandits.segments, bandits.cells
-    segment = segments[index]
-    experiment = bandits.experiments[segment.experiment]
-    root, now, arms = segments[experiment.root], experiment.clock, experiment.arms
-    touch(experiment, segments, cells, index)
-    if root.moved >= experiment.refit_due:
-        refit(experiment, segments, cells)
+def root_evidence(experiment: Record, now: int) -> tuple[Array, Array, Array]:
+    """The delay curve, all traffic's evidence, and the tries left out of that."""
+    curve = delay_curve(experiment, segments_of(experiment)[ROOT].tick, now)
+    experiment.win_rate = min(curve[-1], 1.0) if len(curve) else 0.0
+    overall, in_flight = evidence(experiment, ROOT, curve, now)
+    return curve, overall, in_flight
 
-    curve = delay_curve(experiment, root.tick, now)
-    overall, in_flight = evidence(experiment, root, cells, curve, now)
-    own = overall
-    if index != experiment.root:
-        own = evidence(experiment, segment, cells, curve, now)[0]
-    posteriors = cells_of(experiment, segment, bandits.frozen)
-    held = restraint(experiment, curve, in_flight)
-    set_posteriors(experiment, cells_of(experiment, root, cells), own, overall, held, posteriors)
+
+@kernel
+def believe(
+    experiment: Record,
+    index: int,
+    now: int,
+    evidences: tuple[Array, Array, Array],
+    policy: Record,
+    posteriors: Array,
+) -> None:
+    """Ask the learner, given the segment's evidence, the root's, and the tries in flight.
+
+    `policy` must start as the experiment's.
+    """
+    own, overall, in_flight = evidences
+    call_believe(
+        experiment.believe, (experiment, index, now, own, overall, in_flight, policy, posteriors)
+    )
+    if experiment.has_exploration or not 0.0001 <= policy.exploration <= 100:
+        policy.exploration = experiment.policy.exploration
+    if experiment.has_exploration or not 0 <= policy.optimism <= 10:
+        policy.optimism = 0.0
+    policy.uniform = min(policy.uniform, 1.0) if policy.uniform > 0 else 0.0
+    arms = cells_of(experiment, ROOT)
+    for arm in range(len(arms)):
+        tidy(posteriors[arm], arms[arm].value * arms[arm].playing)
     posteriors[0].share = UNSHARED
 
-    most = max(32.0, float(arms))
-    segment.due = segment.moved + _patience(arms, own, most)
+
+@kernel
+def step(experiment: Record, overall: Array) -> None:
+    call_step(experiment.step, (experiment, experiment.clock, overall))
+    patience = _patience(experiment.arms, overall, max(32.0, float(experiment.arms)))
+    experiment.step_due = segments_of(experiment)[ROOT].moved + 2 * patience
+
+
+@kernel
+def refresh(experiment: Record, index: int) -> None:
+    """Freeze a segment's posteriors as they are now."""
+    root, segment = segments_of(experiment)[ROOT], segments_of(experiment)[index]
+    now, arms = experiment.clock, experiment.arms
+    touch(experiment, index)
+    if root.moved >= experiment.refit_due:
+        refit(experiment)
+    curve, overall, in_flight = root_evidence(experiment, now)
+    own = overall if index == ROOT else evidence(experiment, index, curve, now)[0]
+    if experiment.step:
+        step(experiment, overall)
+    segment.policy = experiment.policy
+    posteriors = frozen_of(experiment, index)
+    believe(experiment, index, now, (own, overall, in_flight), segment.policy, posteriors)
+
+    segment.due = segment.moved + _patience(arms, own, max(32.0, float(arms)))
     # A segment sees a small part of the root's traffic, so it can let more of that pass.
-    segment.root_due = root.moved + _patience(arms, overall, np.inf) * (1 + experiment.segments / 8)
-    segment.frozen_at, segment.table_nodes = now, 0
-
-
-@kernel
-def cached_table(bandits: Bandits, index: int) -> Array:
-    """The whole table of a segment's frozen posteriors. The cache starts afresh when it is full."""
-    segment, tables = bandits.segments[index], bandits.tables
-    experiment = bandits.experiments[segment.experiment]
-    if segment.table_nodes == 0:
-        posteriors = cells_of(experiment, segment, bandits.frozen)
-        table = whole_table(bandits.policies[segment.experiment], posteriors).ravel()
-        if len(table) > segment.table_room:
-            used, room = tables[:1].view(np.int32), len(table) * 5 // 4
-            if 1 + used[0] + room > len(tables):
-                used[0] = 0
-                for other in bandits.segments:
-                    other.table_room = other.table_nodes = 0
-            segment.table_start, segment.table_room = 1 + used[0], room
-            used[0] += room
-        for at in range(len(table)):
-            tables[segment.table_start + at] = table[at]
-        segment.table_nodes = len(table) // experiment.arms
-    end = segment.table_start + experiment.arms * segment.table_nodes
-    return tables[segment.table_start : end].reshape(np.int64(experiment.arms), segment.table_nodes)
-
-
-@one_signature
-@kernel
-def summarise(
-    bandits: Bandits, indexes: Array, now: int, counts: Array, found: Array, posteriors: Array
-) -> None:
-    """Fill a row of each output for each of one experiment's segments, and change no state.
-
-    The root comes first. NONE stands for a segment that has seen nothing.
-    """
-    root = bandits.segments[indexes[0]]
-    experiment = bandits.experiments[root.experiment]
-    now = max(now, experiment.clock)
-    curve = delay_curve(experiment, root.tick, now)
-    arms = cells_of(experiment, root, bandits.cells)
-    overall, in_flight = evidence(experiment, root, bandits.cells, curve, now)
-    held = restraint(experiment, curve, in_flight)
-    for row in range(len(indexes)):
-        own = np.zeros(experiment.arms, EVIDENCE)
-        if indexes[row] != NONE:
-            segment = bandits.segments[indexes[row]]
-            own = evidence(experiment, segment, bandits.cells, curve, now)[0] if row else overall
-            for arm in range(experiment.arms):
-                cell, count = bandits.cells[segment.first_cell + arm], counts[row, arm]
-                count.selections, count.wins = cell.selections, cell.wins
-                count.losses, count.pending = cell.losses, cell.pending
-                found[row, arm] = own[arm]
-        set_posteriors(experiment, arms, own, overall, held, posteriors[row])
+    share = 1 + experiment.seen_segments / 8
+    segment.root_due = root.moved + _patience(arms, overall, np.inf) * share
+    segment.frozen_at, segment.frozen_moved, segment.table_nodes = now, segment.moved, 0

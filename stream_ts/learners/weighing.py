@@ -7,8 +7,8 @@ back when read (Cormode et al.'s forward decay), so the order of events does not
 import numpy as np
 
 from stream_ts.compiled import Array, Record, kernel
-from stream_ts.learners.delay import undecided
-from stream_ts.learners.layout import EVIDENCE, POSITIONS
+from stream_ts.learners.delay import age, undecided
+from stream_ts.learners.layout import EVIDENCE, POSITIONS, cells_of, segments_of
 
 
 @kernel
@@ -25,21 +25,29 @@ def fading(experiment: Record, segment: Record, now: int) -> float:
 
 
 @kernel
-def evidence(
-    experiment: Record, segment: Record, cells: Array, curve: Array, now: int
-) -> tuple[Array, Array]:
+def age_cell(cell: Record, tick: int) -> None:
+    """Bring a cell's rings up to its segment's tick. When that is done changes nothing."""
+    if cell.tick != tick:
+        age(cell.unpaid, cell.tick, tick)
+        cell.tick = tick
+
+
+@kernel
+def evidence(experiment: Record, index: int, curve: Array, now: int) -> tuple[Array, Array]:
     """Each arm's evidence at `now`, and the tries left out of it because they may yet win."""
+    segment, cells = segments_of(experiment)[index], cells_of(experiment, index)
     found, in_flight = np.zeros(experiment.arms, EVIDENCE), np.zeros(experiment.arms)
     factors = undecided(experiment, curve, segment.tick, now) if len(curve) else curve
     fade = fading(experiment, segment, now)
     for arm in range(experiment.arms):
-        cell = cells[segment.first_cell + arm]
+        cell = cells[arm]
         tries = seen = wins = not_yet = 0.0
         for position in range(POSITIONS):
             tries += cell.tries[position]
             seen += cell.tries[position] * experiment.visibility[position]
             wins += cell.hits[position]
         if tries > 0:
+            age_cell(cell, segment.tick)
             for slot in range(len(factors)):
                 if cell.unpaid[slot]:
                     not_yet += factors[slot] * cell.unpaid[slot]

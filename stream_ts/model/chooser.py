@@ -2,48 +2,37 @@
 
 import struct
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from xxhash import xxh3_128_digest
 
-from stream_ts.choice.draw import (
-    choose_among,
-    choose_plain,
-    restrict,
-    set_plain_shares,
-    whole_table,
-)
+from stream_ts.arrays import NONE, address_of, packing, view
+from stream_ts.choice.draw import choose_plain, set_plain_shares, whole_table
+from stream_ts.choice.layout import SCORER, SLOT
+from stream_ts.choice.offer import Asking, arm_features, hash_of_user, nothing_eligible, write_offer
+from stream_ts.choice.request import choose, needs_table, posteriors_for
 from stream_ts.compiled import Array, kernel, one_signature
-from stream_ts.errors import Refused
-from stream_ts.events.messages import Decision, Slot
-from stream_ts.events.values import Name, text
-from stream_ts.learners.layout import NONE, SLOT
+from stream_ts.events.messages import Candidate, Decision, Request, Slot
+from stream_ts.events.values import Id, Name
+from stream_ts.learners.contract import learner_named
 from stream_ts.model.model import Model
 
-_KEY = struct.Struct("<q").unpack_from
+_KEY = struct.Struct("<Q").unpack_from
+_SIGNED_KEY = struct.Struct("<q").unpack_from
+_ASKING, _pack = packing(Asking)
+_ASKING_BYTES = _ASKING.itemsize
+_NO_TABLE = np.zeros((0, 0), np.float32)
+_NO_SCORER = np.zeros(1, SCORER)
 
 
-def number_arms(numbers: dict[str, int], names: Sequence[Name]) -> list[int]:
-    """The number of each named arm, or NONE."""
-    try:
-        return list(map(numbers.__getitem__, names))  # type: ignore[arg-type]
-    except KeyError:
-        return [numbers.get(text(name), NONE) for name in names]
-
-
-def nothing_eligible(experiment: str) -> Refused:
-    return Refused(
-        "no_eligible_arm",
-        f"experiment {experiment!r} has no arm to choose: each is paused, removed or not eligible "
-        "(names in `eligible` must match exactly)",
-    )
-
-
+@one_signature
 @kernel
 def _prepare(policies: Array, posteriors: Array) -> None:
     set_plain_shares(policies[0], posteriors)
 
 
+@one_signature
 @kernel
 def _table(policies: Array, posteriors: Array) -> Array:
     return whole_table(policies[0], posteriors)
@@ -53,17 +42,37 @@ def _table(policies: Array, posteriors: Array) -> Array:
 @kernel
 def _plain(policies: Array, posteriors: Array, key: int) -> tuple[int, float, bool]:
     slots = np.empty(1, SLOT)
-    count, held = choose_plain(policies[0], posteriors, np.uint64(key), slots)
-    return slots[0].arm if count else NONE, slots[0].propensity, held
+    count, held = choose_plain(policies[0], posteriors, np.uint64(key), np.uint64(0), slots)
+    return slots[0].arm if count else NONE, slots[0].propensity, held and not policies[0].concluded
+
+
+@kernel
+def _address(packed: bytes) -> int:
+    """Of a request's record. Its operands follow."""
+    return np.int64(np.frombuffer(packed, np.uint8).ctypes.data)  # type: ignore[return-value]
 
 
 @one_signature
 @kernel
-def _among(
-    policies: Array, posteriors: Array, table: Array, eligible: Array, key: int, slots: Array
+def _choose(
+    policies: Array, posteriors: Array, table: Array, scorers: Array, packed: bytes, slots: Array
 ) -> tuple[int, bool]:
-    restricted = restrict(posteriors, eligible)
-    return choose_among(policies[0], restricted, table, len(slots), np.uint64(key), slots)
+    """The count is NONE if it needs the table and was given none."""
+    request, operands = view(_address(packed), 1, _ASKING)[0], _address(packed) + _ASKING_BYTES
+    if len(table) == 0 and needs_table(scorers[0], request, len(posteriors)):
+        return NONE, False
+    return choose(policies[0], posteriors, table, scorers[0], request, operands, slots)[:2]
+
+
+@kernel
+def _posteriors(posteriors: Array, scorers: Array, packed: bytes) -> Array:
+    request, operands = view(_address(packed), 1, _ASKING)[0], _address(packed) + _ASKING_BYTES
+    offered, own = posteriors_for(posteriors, scorers[0], request, operands)
+    for one in posteriors:
+        one.scale = 0
+    for index in range(len(own)):
+        posteriors[offered[index].arm] = own[index]
+    return posteriors
 
 
 class Chooser:
@@ -71,9 +80,15 @@ class Chooser:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self._all = np.arange(len(model.arms), dtype=np.float64)
-        self._posteriors: dict[int, Array] = {}
+        # For each row of the model that has been used: its policy and its posteriors.
+        self._rows: dict[int, tuple[Array, Array]] = {}
         self._tables: dict[int, Array] = {}
+        self._scorer = _NO_SCORER
+        if model.packed_weights and (score := learner_named(model.learner).score_address):
+            weights = np.frombuffer(model.packed_weights, np.uint8)
+            words = self._arm_features = arm_features(model.settings, model.arms)
+            spans = (address_of(weights), len(weights)), (address_of(words), len(words))
+            self._scorer = np.array([(score, *spans)], SCORER)
 
     def choose(
         self,
@@ -81,33 +96,57 @@ class Chooser:
         eligible: Sequence[Name] | None = None,
         segment: str | None = None,
         count: int | None = None,
+        user: Id | None = None,
+        features: dict[str, Any] | None = None,
+        candidates: dict[str, Candidate] | None = None,
     ) -> Decision:
         """Raises `Refused` if no arm is eligible. The caller checks that arguments are sound."""
         model = self.model
         row = model.row(segment)
-        if (posteriors := self._posteriors.get(row)) is None:
-            posteriors = model.posteriors(segment)
-            _prepare(model.policy, posteriors)
-            self._posteriors[row] = posteriors
-        key = _KEY(xxh3_128_digest(id.encode()))[0]
-        if eligible is None and (count is None or count == 1):
-            arm, propensity, held = _plain(model.policy, posteriors, key)
+        if (prepared := self._rows.get(row)) is None:
+            prepared = model.policy(segment), model.posteriors(segment)
+            _prepare(*prepared)
+            self._rows[row] = prepared
+        digest = xxh3_128_digest(id.encode())
+        is_plain = eligible is count is user is features is candidates is None
+        if is_plain and self._scorer is _NO_SCORER:
+            arm, propensity, held = _plain(*prepared, _SIGNED_KEY(digest)[0])
             if arm == NONE:
                 raise nothing_eligible(model.name)
-            slate = [Slot(model.arms[arm], propensity)] if count else None
-            return Decision(model.name, id, model.arms[arm], propensity, slate, segment, held)
+            return Decision(model.name, id, model.arms[arm], propensity, None, segment, held)
 
-        if (table := self._tables.get(row)) is None:
-            table = self._tables[row] = _table(model.policy, posteriors)
-        numbers = self._all
-        if eligible is not None:
-            numbers = np.array(number_arms(model.arm_numbers, eligible), np.float64)
-        slots = np.empty(count or 1, SLOT)
-        filled, held = _among(model.policy, posteriors, table, numbers, key, slots)
+        among: Any = eligible
+        request = Request(model.name, id, among, segment, count, None, user, features, candidates)
+        packed, slots = self._packed(request, _KEY(digest)[0]), np.empty(count or 1, SLOT)
+        filled, held = _choose(
+            *prepared, self._tables.get(row, _NO_TABLE), self._scorer, packed, slots
+        )
+        if filled == NONE:
+            table = self._tables[row] = _table(*prepared)
+            filled, held = _choose(*prepared, table, self._scorer, packed, slots)
         if not filled:
             raise nothing_eligible(model.name)
         slate = [Slot(model.arms[arm], chance) for arm, chance in slots.tolist()[:filled]]
-        first = slate[0]
-        return Decision(
-            model.name, id, first.arm, first.propensity, slate if count else None, segment, held
+        decision = Decision(
+            model.name,
+            id,
+            slate[0].arm,
+            slate[0].propensity,
+            slate if count else None,
+            segment,
+            held,
         )
+        decision.user, decision.features, decision.candidates = user, features, candidates
+        return decision
+
+    def posteriors_for(self, request: Request | Decision, posteriors: Array) -> Array:
+        """A segment's posteriors under one request's eligibility, bids and features."""
+        return _posteriors(posteriors.copy(), self._scorer, self._packed(request, 0))
+
+    def _packed(self, request: Request | Decision, key: int) -> bytes:
+        user = 0 if request.user is None else hash_of_user(request.user)[0]
+        asking = Asking(key, user, getattr(request, "count", None) or 0)
+        operands = write_offer(
+            asking, request, self.model.arm_numbers, self._scorer is not _NO_SCORER
+        )
+        return _pack(asking) + operands

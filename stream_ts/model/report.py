@@ -26,7 +26,7 @@ def _compare(policies: Array, posteriors: Array) -> tuple[Array, Array]:
     arms = playing(posteriors)
     if len(arms) == 0:
         return best, loss
-    nodes, table = tabulate(posteriors, 1.0, REPORT_STEP, False)
+    nodes, table = tabulate(posteriors, 1.0, 0.0, REPORT_STEP, False)
     chances = chances_of_best(table, arms)
     leader, top = arms[0], 0.0
     for index in range(len(arms)):

@@ -13,33 +13,31 @@ A writer's first checkpoint names none but its own blocks. A writer can only be 
 began later, and that one has a whole checkpoint by then, so there is always one to recover.
 """
 
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import cramjam
 import msgspec
-import numpy as np
 from xxhash import xxh3_128_digest
 
-from stream_ts.compiled import Array
-from stream_ts.engine.layout import ROW
 from stream_ts.engine.shard import Shard
 from stream_ts.errors import COUNT_IS_FIXED, StreamTsError
 from stream_ts.events.stored import read_stored
-from stream_ts.state import snapshot
+from stream_ts.join.saving import Saved
+from stream_ts.state import first_version, snapshot
 from stream_ts.state.snapshot import Summary
 
-VERSION = 1
+VERSION = 2
 _PAGE_BYTES = 128 * 1024
 # Chunks shorter than this are merged, two of a size at a time, so that a long window at a low
 # rate does not need a block for each checkpoint.
-_SHORT_CHUNK = 1024
+_SHORT_BYTES = 48 * 1024
 _HEAD = ".head"
 
 
 class Chunk(msgspec.Struct, array_like=True):
     block: int
-    lane: int
+    queue: int
     end: int
     rows: int
 
@@ -76,16 +74,20 @@ class Writer:
         self._head = Head(VERSION, name, snapshot.summary_of(shard), {}, [])
         self._serial = 0
         self._digests: dict[str, list[bytes]] = {}
-        self._revisions: dict[str, int] = {}
-        self._short: dict[int, Array] = {}
+        self._sections = snapshot.Sections(shard)
+        self._short: dict[int, Saved] = {}
         self._blocks: dict[str, bytes] = {}
-        snapshot.forget_saved(shard)
+        shard.engine.store.forget_saved()
 
     def take(self) -> Checkpoint:
         head, self._blocks = self._head, {}
+        store = self._shard.engine.store
+        if store.fields["rewrite"]:
+            store.compact()
+            store.fields["rewrite"], head.chunks = False, []
         head.summary = snapshot.summary_of(self._shard)
-        for name, content in snapshot.sections_of(self._shard, self._revisions):
-            self._save_pages(name, content)
+        for name, buffers in self._sections.changed():
+            self._save_pages(name, buffers)
         self._save_rows()
         self._serial += 1
         head_key = head.key(self._serial) + _HEAD
@@ -97,38 +99,50 @@ class Writer:
             dict.fromkeys(sorted(before - self.keys)),
         )
 
-    def _add_block(self, content: memoryview) -> int:
+    def _add_block(self, content: bytes | memoryview) -> int:
         self._serial += 1
         self._blocks[self._head.key(self._serial)] = bytes(cramjam.lz4.compress_block(content))
         return self._serial
 
-    def _save_pages(self, name: str, content: memoryview) -> None:
-        saved = dict(zip(self._digests.get(name, ()), self._head.pages.get(name, ()), strict=True))
-        pages = [content[at : at + _PAGE_BYTES] for at in range(0, len(content), _PAGE_BYTES)]
-        self._digests[name] = [xxh3_128_digest(page) for page in pages]
-        self._head.pages[name] = [
-            saved.get(digest) or self._add_block(page)
-            for digest, page in zip(self._digests[name], pages, strict=True)
-        ]
+    def _save_pages(self, name: str, buffers: list[Any]) -> None:
+        blocks, pages = self._head.pages.pop(name, []), list(_pages(buffers))
+        saved = dict(zip(self._digests.pop(name, ()), blocks, strict=True))
+        if pages:
+            self._digests[name] = [xxh3_128_digest(page) for page in pages]
+            for digest, page in zip(self._digests[name], pages, strict=True):
+                saved[digest] = saved.get(digest) or self._add_block(page)
+            self._head.pages[name] = [saved[digest] for digest in self._digests[name]]
 
     def _save_rows(self) -> None:
-        lanes: list[list[Chunk]] = [[] for _ in self._head.summary.lanes]
+        queues: list[list[Chunk]] = [[] for _ in self._head.summary.queues]
         for chunk in self._head.chunks:
-            if chunk.end > self._head.summary.lanes[chunk.lane][1]:
-                lanes[chunk.lane].append(chunk)
-        for lane, end, rows in snapshot.new_rows(self._shard):
-            chunks = lanes[lane]
-            while chunks and chunks[-1].rows < min(_SHORT_CHUNK, 2 * len(rows)):
-                rows = np.concatenate([self._short[chunks.pop().block], rows], dtype=ROW)
-            chunks.append(Chunk(self._add_block(rows.view(np.uint8).data), lane, end, len(rows)))
-            if len(rows) < _SHORT_CHUNK:
-                self._short[chunks[-1].block] = rows.copy()
-        self._head.chunks = [chunk for chunks in lanes for chunk in chunks]
-        self._short = {
-            chunk.block: self._short[chunk.block]
-            for chunk in self._head.chunks
-            if chunk.rows < _SHORT_CHUNK
-        }
+            if chunk.end > self._head.summary.queues[chunk.queue][1]:
+                queues[chunk.queue].append(chunk)
+        for queue, end, saved in snapshot.new_rows(self._shard):
+            chunks = queues[queue]
+            while chunks and (last := self._short.get(chunks[-1].block)):
+                if last.size >= 2 * saved.size:
+                    break
+                saved = Saved.joined([self._short[chunks.pop().block], saved])
+            chunks.append(Chunk(self._add_block(saved.to_bytes()), queue, end, len(saved.rows)))
+            if saved.size < _SHORT_BYTES:
+                self._short[chunks[-1].block] = Saved.joined([saved])
+        self._head.chunks = [chunk for chunks in queues for chunk in chunks]
+        blocks = {chunk.block for chunk in self._head.chunks}
+        self._short = {block: saved for block, saved in self._short.items() if block in blocks}
+
+
+def _pages(buffers: list[Any]) -> Iterator[bytes | memoryview]:
+    """A long buffer starts a page, so that its pages stay the same when what precedes it grows."""
+    runs: list[list[Any]] = [[]]
+    for buffer in buffers:
+        if len(buffer) < _PAGE_BYTES:
+            runs[-1].append(buffer)
+        else:
+            runs += [buffer], []
+    for run in runs:
+        content = memoryview(run[0] if len(run) == 1 else b"".join(run))
+        yield from (content[at : at + _PAGE_BYTES] for at in range(0, len(content), _PAGE_BYTES))
 
 
 def recover(shard: Shard, stored: Mapping[str, bytes]) -> bool:
@@ -155,8 +169,7 @@ def recover(shard: Shard, stored: Mapping[str, bytes]) -> bool:
         return bytes(cramjam.lz4.decompress_block(stored[head.key(number)]))
 
     sections = {name: b"".join(map(block, blocks)) for name, blocks in head.pages.items()}
-    chunks = (
-        (chunk.lane, chunk.end, np.frombuffer(block(chunk.block), ROW)) for chunk in head.chunks
-    )
-    snapshot.restore(shard, head.summary, sections, chunks, sum(one.rows for one in head.chunks))
+    chunks = ((chunk.queue, chunk.end, chunk.rows, block(chunk.block)) for chunk in head.chunks)
+    restore = snapshot.restore if head.version == VERSION else first_version.restore
+    restore(shard, head.summary, sections, chunks, sum(chunk.rows for chunk in head.chunks))
     return True

@@ -83,9 +83,9 @@ class Owned:
 
     def _fingerprint(self) -> tuple[int, ...]:
         engine = self.shard.engine
-        return self.shard.position, int(engine.keeper.totals["rows"]), engine.held.count
+        return self.shard.position, engine.open_count
 
     def _partition(self) -> Partition:
         engine = self.shard.engine
-        watermark = int(engine.keeper.totals["watermark"])
+        watermark = engine.watermark
         return Partition(self.number, self.shard.position, watermark, engine.ledger())

@@ -10,7 +10,8 @@ import pytest
 
 from stream_ts.engine.shard import Shard
 from stream_ts.errors import StreamTsError
-from stream_ts.state import checkpoint, snapshot
+from stream_ts.join import store
+from stream_ts.state import checkpoint
 from stream_ts.state.checkpoint import Writer, recover
 from tests.engine.logs import counts, event, mixed_log, records_of
 
@@ -20,8 +21,8 @@ END_OF_TIME = 10**7
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(snapshot, "CHUNK_ROWS", 6)
-    monkeypatch.setattr(checkpoint, "_SHORT_CHUNK", 4)
+    monkeypatch.setattr(store, "CHUNK_ROWS", 6)
+    monkeypatch.setattr(checkpoint, "_SHORT_BYTES", 4 * 48)
 
 
 def final_state(shard):
@@ -179,8 +180,8 @@ def test_a_version_1_checkpoint_opens_whole(version_1):
 def test_state_that_cannot_be_trusted_is_refused_with_the_remedy(version_1):
     with pytest.raises(StreamTsError, match="has 2 partitions, but its state was built with 1"):
         recover(Shard("t", 0, 2), version_1)
-    with pytest.raises(StreamTsError, match=r"format version 2.*upgrade"):
-        recovered(version_1 | {"later.1.head": b'{"version": 2}'})
+    with pytest.raises(StreamTsError, match=r"format version 3.*upgrade"):
+        recovered(version_1 | {"later.1.head": b'{"version": 3}'})
     del version_1[min(version_1)]
     with pytest.raises(StreamTsError, match="lacks records"):
         recovered(version_1)

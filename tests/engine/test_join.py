@@ -123,7 +123,7 @@ def test_a_flood_of_orphan_rewards_is_refused_and_decisions_still_join():
     engine = engine_with()
     orphans = [event("click", id="same")] * (limits.WAITING_PER_ID + 1)
     assert reasons(engine.process(orphans)) == ["too_many_waiting"]
-    engine.keeper.book.accounts[0]["waiting"] = limits.WAITING_PER_WINDOW - 1
+    engine.store.join(0)["waiting"] = limits.WAITING_PER_WINDOW - 1
     outputs = engine.process(event("click", id=id) for id in range(100))
     assert reasons(outputs) == ["too_many_waiting"] * 99
     assert engine.process([decision(500), event("click", id=500), decision("same")]) == []
@@ -133,4 +133,4 @@ def test_a_flood_of_orphan_rewards_is_refused_and_decisions_still_join():
 def test_closed_rows_are_used_again():
     engine = engine_with(window=1)
     engine.process(event("request", id=id, ts=id / 100) for id in range(20_000))
-    assert engine.keeper.totals["touched"] <= 101
+    assert engine.store.fields["touched_rows"] <= 101

@@ -6,9 +6,9 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from stream_ts.arrays import record
 from stream_ts.compiled import Array
 from stream_ts.errors import StreamTsError
-from stream_ts.learners.layout import record
 from stream_ts.offline.evaluation.contexts import Contexts
 from stream_ts.offline.wording import listed
 

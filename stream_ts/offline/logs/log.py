@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from stream_ts import limits
+from stream_ts.arrays import NONE
 from stream_ts.compiled import Array
 from stream_ts.errors import Refused, StreamTsError
 from stream_ts.events.lines import line_blocks
 from stream_ts.events.messages import Adjust, Experiment, Request
 from stream_ts.events.values import time_ms
-from stream_ts.learners.layout import NONE
 from stream_ts.offline.files import Progress, opened, unreported
 from stream_ts.offline.logs.format import LoggedDecision, decode_lines, moment, read_header
 from stream_ts.offline.logs.pairing import Pairer, take_marked

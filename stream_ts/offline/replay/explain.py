@@ -140,7 +140,7 @@ def stories(replay: Replay, id: str) -> Iterator[dict[str, Any]]:
         starts = [at for at, event in enumerate(events) if "decision" in event]
         for start, end in pairwise([*starts, len(events)]):
             own = events[0 if start == starts[0] else start : end]
-            yield _story(id, events[start], own, int(engine.keeper.totals["watermark"]))
+            yield _story(id, events[start], own, engine.watermark)
 
 
 def _story(

@@ -67,7 +67,7 @@ class Metrics:
                 else:
                     yield Metric.EVENTS_TOTAL, (number, outcome), ledger[outcome]
             # Not the checkpoint's, since an idle partition moves on in time without saving.
-            watermark_ms = int(owned.shard.engine.keeper.totals["watermark"])
+            watermark_ms = owned.shard.engine.watermark
             behind = max(0.0, time.time() - watermark_ms / 1000) if watermark_ms else math.inf
             yield Metric.WATERMARK_LAG_SECONDS, (number,), behind
         for number, count in self._experiments.left_out.items():

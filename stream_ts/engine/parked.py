@@ -12,13 +12,13 @@ from stream_ts.errors import Refused
 from stream_ts.events.codec import reject
 from stream_ts.events.messages import Decision, Reject
 
-REASONS = ("unknown_experiment", "unknown_arm")
+REASONS = ("unknown_experiment", "unknown_arm", "unknown_goal")
 # One producer's records can reach two partitions out of order by about this much.
 GRACE_MS = 1000
 _OVERHEAD_BYTES = 600
 
 
-class HeldEvent(Struct, array_like=True):
+class ParkedEvent(Struct, array_like=True):
     time: int
     raw: bytes
     origin: Origin
@@ -27,18 +27,18 @@ class HeldEvent(Struct, array_like=True):
     logged: Decision | None
 
 
-class Held:
-    def __init__(self, events: dict[str, list[HeldEvent]]) -> None:
+class Parked:
+    def __init__(self, events: dict[str, list[ParkedEvent]]) -> None:
         self.events = events
         self.count = self._bytes = 0
         # Goes up whenever `events` changes.
         self.revision = 0
-        for held in events.values():
-            self._tally(held, 1)
+        for parked in events.values():
+            self._tally(parked, 1)
 
-    def add(self, experiment: str, event: HeldEvent) -> bool:
+    def add(self, experiment: str, event: ParkedEvent) -> bool:
         """False if there is no room."""
-        if self._bytes > limits.HELD_BYTES:
+        if self._bytes > limits.PARKED_BYTES:
             return False
         self.events.setdefault(experiment, []).append(event)
         self._tally([event], 1)
@@ -60,18 +60,18 @@ class Held:
             for event in self._take(experiment, watermark, late=True)
         ]
 
-    def _take(self, experiment: str, time: int, late: bool) -> list[HeldEvent]:
+    def _take(self, experiment: str, time: int, late: bool) -> list[ParkedEvent]:
         """Remove the events for which `time` is too late, or those for which it is not."""
-        held = self.events.get(experiment, [])
-        taken = [event for event in held if (time > event.time + GRACE_MS) == late]
+        parked = self.events.get(experiment, [])
+        taken = [event for event in parked if (time > event.time + GRACE_MS) == late]
         if taken:
-            held[:] = [event for event in held if (time > event.time + GRACE_MS) != late]
+            parked[:] = [event for event in parked if (time > event.time + GRACE_MS) != late]
             self._tally(taken, -1)
-            if not held:
+            if not parked:
                 del self.events[experiment]
         return taken
 
-    def _tally(self, events: list[HeldEvent], sign: int) -> None:
+    def _tally(self, events: list[ParkedEvent], sign: int) -> None:
         self.count += sign * len(events)
         self._bytes += sign * sum(len(event.raw) + _OVERHEAD_BYTES for event in events)
         self.revision += 1

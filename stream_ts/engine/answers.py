@@ -1,0 +1,73 @@
+"""Turn the compiled loop's answers into decisions and rejects."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from stream_ts import limits
+from stream_ts.choice.offer import nothing_eligible
+from stream_ts.compiled import Array
+from stream_ts.engine.batch import Batch, Outputs
+from stream_ts.engine.program import Program
+from stream_ts.engine.runner import FAILED
+from stream_ts.errors import Refused
+from stream_ts.events.checks import which_arm
+from stream_ts.events.messages import Decision, Slot
+from stream_ts.join import layout
+
+UNFORESEEN = Refused(
+    "internal_error",
+    "the event met an unforeseen error, which the worker's log has: please report it",
+)
+_REFUSALS = {
+    FAILED: UNFORESEEN,
+    layout.WRONG_ARM: Refused("wrong_arm", "the decision with this id does not have this arm"),
+    layout.WHICH_ARM: which_arm(),
+    layout.TOO_MANY_WAITING: Refused(
+        "too_many_waiting",
+        f"no open decision has this id, and already {limits.WAITING_PER_WINDOW} events in this "
+        f"window, or {limits.WAITING_PER_ID} with this id, wait for theirs: check that rewards "
+        "carry their decision's id and come inside its window",
+    ),
+}
+
+
+def read_answers(
+    answers: Array,
+    program: Program,
+    entries: Sequence[Any],
+    batch: Batch,
+    start: int,
+    outputs: Outputs,
+) -> None:
+    """The program's first operation is for the batch's event at `start`."""
+    ids, decisions, decided = program.ids, outputs.decisions, outputs.decided
+    is_plain = not (program.echoed or program.next_ids)
+    slate: list[Slot] | None = None
+    last = None
+    wanted = answers[answers["outcome"] != 0] if batch.silent else answers
+    for at, outcome, number, segment, arm, is_slate, holdout, returning, chance in wanted.tolist():
+        if outcome:
+            refusal = _REFUSALS.get(outcome) or nothing_eligible(entries[number].name)
+            outputs.add_reject(batch.reject(refusal, start + at), start + at)
+            continue
+        entry = entries[number]
+        chosen, chance = entry.arm_names[arm], chance or None
+        if slate and at == last:
+            slate.append(Slot(chosen, chance))
+            continue
+        last, slate = at, [Slot(chosen, chance)] if is_slate else None
+        label = entry.segment_names[segment]
+        decisions.append(
+            decision := Decision(entry.name, ids[at], chosen, chance, slate, label, holdout)
+        )
+        decided.append(start + at)
+        if returning or not is_plain:
+            _complete(decision, program, at, returning)
+
+
+def _complete(decision: Decision, program: Program, at: int, returning: bool) -> None:
+    decision.id, decision.returning = program.next_ids.get(at, decision.id), returning
+    if request := program.echoed.get(at):
+        decision.user, decision.features = request.user, request.features
+        decision.candidates = request.candidates
+        decision.provisional = request.proposal is not None and request.proposal.shown
