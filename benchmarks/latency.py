@@ -22,7 +22,7 @@ from stream_ts import Client
 from stream_ts.local.broker import LocalKafka
 from stream_ts.local.services import STREAM_TS
 
-_KAFKA_RATE, _HTTP_RATE = 10_000, 1_000
+_KAFKA_RATE, _HTTP_RATE = 10_000, 5_000
 _WARM_UP_S = 12  # The broker is new, and its Java has yet to be compiled.
 
 
@@ -34,7 +34,7 @@ def _kafka(kafka: LocalKafka, plan: Plan) -> list[Figure]:
         waits = probe.open_loop(events, _KAFKA_RATE)
         lab.settle(len(events))
     timed = waits[round(len(waits) * warm_up_s / (warm_up_s + seconds)) :]
-    return _spread(f"Request to decision, {_KAFKA_RATE:,} events a second", timed, p99_ms=25)
+    return spread(f"Request to decision, {_KAFKA_RATE:,} events a second", timed, p99_ms=25)
 
 
 def _http(kafka: LocalKafka, plan: Plan) -> list[Figure]:
@@ -44,7 +44,7 @@ def _http(kafka: LocalKafka, plan: Plan) -> list[Figure]:
     with Lab(kafka, PLAIN) as lab, services(lab, serve=True) as (_, server):
         waits = web.open_loop(server.port, events, _HTTP_RATE)
         lab.settle(len(events))
-    return _spread(f"HTTP decide, {_HTTP_RATE:,} a second", waits[warm_up:], p99_ms=10)
+    return spread(f"HTTP decide, {_HTTP_RATE:,} a second", waits[warm_up:], p99_ms=10)
 
 
 def _click(kafka: LocalKafka, plan: Plan) -> list[Figure]:
@@ -89,7 +89,7 @@ def _help(_: LocalKafka, __: Plan) -> list[Figure]:
     return [Figure("`stream-ts --help`", median(once() for _ in range(5)), " s", 0.3)]
 
 
-def _spread(what: str, waits_s: ArrayLike, p99_ms: float) -> list[Figure]:
+def spread(what: str, waits_s: ArrayLike, p99_ms: float) -> list[Figure]:
     p50, p99, longest = 1000 * np.percentile(np.asarray(waits_s), [50, 99, 100])
     return [
         Figure(f"{what}: p50", p50, " ms"),

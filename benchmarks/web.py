@@ -1,20 +1,24 @@
-"""Load for the HTTP server on loopback."""
+"""Load for the HTTP server on loopback. Its callers are bare, to leave the server the machine."""
 
 import asyncio
 import gc
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
-import aiohttp
 import uvloop
+from httptools import HttpResponseParser
 
-from benchmarks.lab import require
 from benchmarks.workloads import Event, call_of
+from stream_ts.errors import StreamTsError
 from stream_ts.events.codec import encode
 from stream_ts.local.ports import HOST
 
 CONNECTIONS = 64
+_REQUEST = (
+    b"POST %s HTTP/1.1\r\nHost: localhost\r\nUser-Agent: benchmark\r\nAccept: */*\r\n"
+    b"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s"
+)
 _T = TypeVar("_T")
 _Post = Callable[[Event], Awaitable[None]]
 
@@ -60,18 +64,54 @@ def open_loop(port: int, events: Sequence[Event], rate: int) -> list[float]:
         gc.enable()
 
 
+class _Caller(asyncio.Protocol):
+    """A connection with one request at a time."""
+
+    def connection_made(self, transport: Any) -> None:
+        self.transport = transport
+        self._parser = HttpResponseParser(self)
+        self._answer: asyncio.Future[bytes] | None = None
+
+    def data_received(self, data: bytes) -> None:
+        self._parser.feed_data(data)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        if self._answer and not self._answer.done():
+            self._answer.set_exception(StreamTsError("the server closed a connection"))
+
+    def ask(self, path: str, body: bytes) -> Awaitable[bytes]:
+        self._answer, self._body = asyncio.get_running_loop().create_future(), b""
+        self.transport.write(_REQUEST % (path.encode(), len(body), body))
+        return self._answer
+
+    def on_body(self, part: bytes) -> None:
+        self._body += part
+
+    def on_message_complete(self) -> None:
+        self._answer.set_result(self._body)
+
+
 def _posting(port: int, load: Callable[[_Post], Awaitable[_T]]) -> _T:
     async def main() -> _T:
-        headers = {"Content-Type": "application/json"}
-        async with aiohttp.ClientSession(f"http://{HOST}:{port}", headers=headers) as session:
+        connect = asyncio.get_running_loop().create_connection
+        callers = [(await connect(_Caller, HOST, port))[1] for _ in range(CONNECTIONS)]
+        idle: asyncio.Queue[_Caller] = asyncio.Queue()
+        for caller in callers:
+            idle.put_nowait(caller)
 
-            async def post(event: Event) -> None:
-                verb, fields = call_of(event)
-                path = f"/v1/experiments/{event['experiment']}/{verb}"
-                async with session.post(path, data=encode(fields)) as response:
-                    body = await response.read()
-                require(response.ok, f"{path} answered {response.status}: {body!r}")
+        async def post(event: Event) -> None:
+            verb, fields = call_of(event)
+            path = f"/v1/experiments/{event['experiment']}/{verb}"
+            caller = await idle.get()
+            body = await caller.ask(path, encode(fields))
+            idle.put_nowait(caller)
+            if b'"logged":' not in body:
+                raise StreamTsError(f"{path} answered {body!r}")
 
+        try:
             return await load(post)
+        finally:
+            for caller in callers:
+                caller.transport.close()
 
     return uvloop.run(main())

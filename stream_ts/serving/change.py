@@ -33,12 +33,13 @@ def local_author() -> str | None:
 def make_changes(
     connection: Connection, changes: Sequence[Change], wait_s: float
 ) -> dict[str, Model]:
-    """`Changer.make`, for a command. Returns the models as they are afterwards."""
+    """`Changer.make`, for a command. Returns the models as they were before."""
 
     async def make() -> dict[str, Model]:
         async with ModelFeed(connection) as feed:
+            before = feed.models
             await Changer(connection, feed, partial(feed.poll, 0.2)).make(changes, wait_s)
-            return feed.models
+            return before
 
     return asyncio.run(make())
 

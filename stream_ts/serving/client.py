@@ -1,24 +1,28 @@
 """The Python client: chooses in the caller's process, and logs to Kafka from one thread."""
 
 import asyncio
-import logging
 import os
 import sys
 import threading
 import weakref
+from collections.abc import Collection, Mapping
 from concurrent.futures import Future
 from multiprocessing.util import Finalize
-from typing import Self
+from typing import Any, Self
 
 from stream_ts.errors import StreamTsError
-from stream_ts.kafka.connection import Connection
+from stream_ts.events.values import Name, text
+from stream_ts.kafka.connection import DEFAULT_NAME, Connection
 from stream_ts.kafka.security import Security
-from stream_ts.serving.decider import REMEMBERED_IDS, Decider, warm_up
-from stream_ts.serving.link import BUFFER_BYTES, Link
-from stream_ts.serving.outbox import Undelivered
+from stream_ts.serving.background import Background
+from stream_ts.serving.calls import Calls
+from stream_ts.serving.decider import Decider, warm_up
+from stream_ts.serving.link import BUFFER_BYTES, REMEMBERED, Link
+from stream_ts.serving.outbox import Outbox, Undelivered
+from stream_ts.serving.signing import SECRET, Signer
+from stream_ts.serving.tokens import read_secret
 
 _TIMEOUT_S = 30.0
-_THREAD = "stream-ts client"
 _FORKED = (
     "this client was opened before the process forked, and its thread stayed in the parent: "
     "open one in each child, such as in gunicorn's post_fork"
@@ -26,13 +30,13 @@ _FORKED = (
 _clients: "weakref.WeakSet[Client]" = weakref.WeakSet()
 
 
-class Client(Decider):
+class Client(Calls):
     """Open one for each process, and share it between threads and tasks.
 
     Opening blocks until the models are read, and raises if Kafka or the install is missing. After
-    that only `flush` and `close` wait, and it keeps choosing while workers or Kafka are down.
-    `security` defaults to the STREAM_TS_TLS* and STREAM_TS_SASL* variables. `timeout` is how many
-    seconds `flush` and `close` wait for Kafka.
+    that it keeps choosing while workers or Kafka are down. `broker`, `name`, `security`,
+    `link_secret` and `link_url` default to their STREAM_TS_* variables. With `experiments`, it
+    follows only those. `timeout` is how many seconds `flush` and `close` wait for Kafka.
     """
 
     def __init__(
@@ -41,28 +45,40 @@ class Client(Decider):
         name: str | None = None,
         security: Security | None = None,
         *,
+        experiments: Collection[Name] | None = None,
+        link_secret: str | None = None,
+        link_url: str | None = None,
         timeout: float = _TIMEOUT_S,
         buffer_bytes: int = BUFFER_BYTES,
-        remembered_ids: int = REMEMBERED_IDS,
+        remembered_ids: int = REMEMBERED,
     ) -> None:
         connection = Connection.from_env(broker, name, security)
-        self._timeout = timeout
+        signer = _signer(link_secret, link_url, connection.name)
+        if isinstance(experiments, str):
+            raise TypeError("experiments takes a list of names: put a single name in a list")
+        followed = None if experiments is None else set(map(text, experiments))
+        link = Link(connection, buffer_bytes, remembered_ids, followed)
+        self._background = Background(link, timeout)
+        self._outbox: Outbox = link.outbox
         self._reported = 0
-        self._closing = threading.Lock()
-        self._stop: Future[None] = Future()
-        self._stopped: Future[None] = Future()
-        opened: Future[Link] = Future()
-        life = self._live(Link(connection, buffer_bytes), opened)
-        threading.Thread(target=asyncio.run, args=(life,), name=_THREAD, daemon=True).start()
-        try:
-            super().__init__(opened.result(), remembered_ids)
-            warm_up()
-        except BaseException:
-            self._stop.set_result(None)
-            raise
+        super().__init__(Decider(link, remembered_ids, signer))
         # Unlike atexit, this also runs when a multiprocessing child ends, and never in a fork.
         self._at_exit = Finalize(None, self.close, exitpriority=0)
         _clients.add(self)
+        warm_up(min(link.feed.models.values(), key=lambda model: len(model.arms), default=None))
+
+    @staticmethod
+    def in_memory(
+        experiments: Mapping[str, Mapping[str, Any]],
+        *,
+        link_secret: str | None = None,
+        link_url: str | None = None,
+    ) -> "Client":
+        """The same calls with no Kafka, for tests and notebooks. Give each name its settings."""
+        from stream_ts.serving.memory import InMemory  # A subclass.
+
+        signer = Signer(link_secret, link_url, DEFAULT_NAME) if link_secret else None
+        return InMemory(experiments, signer)
 
     @property
     def dropped(self) -> int:
@@ -90,15 +106,10 @@ class Client(Decider):
 
     def close(self) -> None:
         """Flush and disconnect. Raises `Undelivered` if events are lost. It runs at exit too."""
-        if self._outbox.closed is _FORKED:
-            return
-        with self._closing:
-            if self._stop.done():
-                return
-            self._stop.set_result(None)
+        if self._outbox.closed is not _FORKED:
             self._at_exit.cancel()
-            self._stopped.result()
-        self._report_dropped()
+            self._background.close()
+            self._report_dropped()
 
     async def aclose(self) -> None:
         """`close`, for asyncio."""
@@ -119,8 +130,7 @@ class Client(Decider):
     def _flush(self, timeout: float | None) -> Future[None]:
         if self._outbox.closed:
             raise StreamTsError(self._outbox.closed)
-        flushing = self._outbox.flush(self._timeout if timeout is None else timeout)
-        return asyncio.run_coroutine_threadsafe(flushing, self._loop)
+        return self._background.flush(timeout)
 
     def _report_dropped(self) -> None:
         if new := self.dropped - self._reported:
@@ -130,28 +140,20 @@ class Client(Decider):
                 "raise buffer_bytes to outlast a longer Kafka outage"
             )
 
-    async def _live(self, link: Link, opened: Future[Link]) -> None:
-        self._loop = asyncio.get_running_loop()
-        try:
-            async with link:
-                opened.set_result(link)
-                await asyncio.wrap_future(self._stop)
-                await link.finish(self._timeout)
-        except BaseException as error:
-            (self._stopped if opened.done() else opened).set_exception(error)
-        else:
-            self._stopped.set_result(None)
+
+def _signer(secret: str | None, url: str | None, name: str) -> Signer | None:
+    if not (secret := secret or read_secret(SECRET)):
+        return None
+    return Signer(secret, url or os.environ.get("STREAM_TS_LINK_URL"), name)
 
 
 def _after_fork() -> None:
     for client in _clients:
         client._outbox.closed = _FORKED
-        client._recent.lock = threading.RLock()  # A thread that held it is gone.
+        decider = client._decider
+        # A thread that held one is gone.
+        decider.recent.lock, decider.backend.users.lock = threading.RLock(), threading.RLock()
 
 
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_after_fork)
-
-# aiokafka logs many errors a second while a broker is away. The caller's own use of it still logs.
-for _logger in ("aiokafka", "aiokafka.consumer.fetcher"):
-    logging.getLogger(_logger).addFilter(lambda record: record.threadName != _THREAD)

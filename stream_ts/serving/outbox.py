@@ -18,12 +18,15 @@ log = logging.getLogger(__name__)
 
 # Events gather for this long, so that a busy caller wakes the loop rarely.
 _LINGER_S = 0.02
+# Those that someone waits for leave at once, unless others left less than this long ago.
+_GATHER_S = 0.001
 # The rest is kept for rewards: a logged decision whose reward was dropped would count as a loss.
 _DECISIONS_PART = 0.75
 # With this much waiting, callers are keeping the interpreter from the sending thread.
 _CROWDED_BYTES = 4 * 1024 * 1024
 _TURN_EVERY, _TURN_S = 128, 1e-5
 _WARN_EVERY_S = 10
+CLOSED = "this client is closed: open a new one"
 _AWAY = "Kafka is not taking events. They wait in memory, and choices use the last model."
 
 
@@ -41,7 +44,7 @@ class Receipt(msgspec.Struct, gc=False):
 
 
 class Outbox:
-    """`put`, `put_decision` and `receipt` take no lock and suit any thread, unlike the rest."""
+    """`put`, `put_decision`, `hurry` and `receipt` take no lock, and alone suit any thread."""
 
     def __init__(self, publisher: Publisher, topic: str, partitions: int, room_bytes: int) -> None:
         self._receipt = Receipt()
@@ -58,6 +61,8 @@ class Outbox:
         self._stirred = asyncio.Event()
         self._warned = -math.inf
         self._stuck: dict[int, int] = {}
+        self._gathering: dict[tuple[int, float], asyncio.Task[bool]] = {}
+        self._gather_until = 0.0
 
     def put_decision(self, experiment: str, raw: bytes) -> bool:
         """False if there was no room. That is counted and logged."""
@@ -72,6 +77,10 @@ class Outbox:
     def put(self, experiment: str, raw: bytes) -> None:
         if not self._offer(experiment, raw, self._room):
             raise Undelivered(f"{self._full()}, so this event was not taken: a retry is safe")
+
+    def hurry(self) -> None:
+        """Send what has been put without lingering, since someone waits for an answer."""
+        self._loop.call_soon_threadsafe(self._hand_over)
 
     def receipt(self) -> Receipt:
         """Covers every event put before this call."""
@@ -144,24 +153,35 @@ class Outbox:
                 f"after {timeout_s:g} s, {self.undelivered()} events have not reached Kafka {fate}"
             ) from None
 
-    async def arrives(self, experiment: str, timeout_s: float) -> bool:
-        """Whether Kafka gets this experiment's events within the time."""
-        await asyncio.sleep(0)  # Requests that came together then share one write.
+    def arrival(self, experiment: str, timeout_s: float) -> asyncio.Future[bool]:
+        """Whether Kafka gets this experiment's events within the time.
+
+        Requests that come together share one write, and this one future: do not cancel it.
+        """
+        key = home_of(experiment, self._partitions), timeout_s
+        if (arrival := self._gathering.get(key)) is None:
+            arrival = self._gathering[key] = self._loop.create_task(self._arrives(*key))
+        return arrival
+
+    async def _arrives(self, home: int, timeout_s: float) -> bool:
+        await asyncio.sleep(_GATHER_S if time.monotonic() < self._gather_until else 0)
+        self._gather_until = time.monotonic() + _GATHER_S
+        del self._gathering[home, timeout_s]
         self._hand_over()
-        home = home_of(experiment, self._partitions)
-        queue = self._publisher.queues[self._topic, home]
+        if (queue := self._publisher.queues.get((self._topic, home))) is None:
+            return True
         try:
             async with asyncio.timeout(timeout_s):
                 await self._publisher.delivered(queue, queue.put)
         except TimeoutError:
             self._stuck[home] = queue.delivered
             return False
+        self._stuck.pop(home, None)
         return True
 
     def is_stuck(self, experiment: str) -> bool:
-        """Whether `arrives` has timed out for this experiment's partition, with no write since."""
-        home = home_of(experiment, self._partitions)
-        if home not in self._stuck:
+        """Whether `arrival` has timed out for this experiment's partition, with no write since."""
+        if not self._stuck or (home := home_of(experiment, self._partitions)) not in self._stuck:
             return False
         queue = self._publisher.queues[self._topic, home]
         return self._stuck[home] == queue.delivered < queue.put

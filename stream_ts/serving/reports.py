@@ -5,79 +5,133 @@ import heapq
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from stream_ts.errors import Refused
 from stream_ts.events.codec import encode
+from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.feed import ModelFeed
 from stream_ts.model.model import Model, report_of
+from stream_ts.serving.overview import listing
+from stream_ts.serving.rejects import LatestRejects
 
-_LISTED = 100
+# A page of the report ends at this many experiments, or once it has this many arms.
+PAGE_EXPERIMENTS, PAGE_ARMS = 1000, 20_000
+
+_Body = dict[str, Any]
+_Made = TypeVar("_Made")
+
+
+class _PerModel(Generic[_Made]):
+    """What `make` gave for each experiment's model, until that model is replaced."""
+
+    def __init__(self, make: Callable[[Model], _Made]) -> None:
+        self._make = make
+        self._made: dict[str, tuple[Model, _Made]] = {}
+
+    def __call__(self, model: Model) -> _Made:
+        made = self._made.get(model.name)
+        if made is None or made[0] is not model:
+            made = self._made[model.name] = model, self._make(model)
+        return made[1]
+
+    def keep_only(self, models: dict[str, Model]) -> None:
+        for name in [name for name in self._made if name not in models]:
+            del self._made[name]
 
 
 class Reports:
-    def __init__(self, feed: ModelFeed, events_topic: str) -> None:
-        self._feed, self._topic = feed, events_topic
+    def __init__(self, feed: ModelFeed, connection: Connection) -> None:
+        self._feed, self._connection = feed, connection
         self._thread = ThreadPoolExecutor(1, "reports")
-        # For each experiment: the model last reported on, and that report.
-        self._cache: dict[str, tuple[Model, msgspec.Raw]] = {}
+        self._report = _PerModel(lambda model: msgspec.Raw(encode(model.report())))
+        self._row = _PerModel(lambda model: {"name": model.name} | model.headline())
+        self._rejects = LatestRejects(connection)
 
-    async def whole(self, segment: str | None) -> dict[str, Any]:
+    async def page(
+        self, segment: str | None, after: str = "", limit: int = PAGE_EXPERIMENTS
+    ) -> _Body:
+        """The experiments whose names follow `after`. If more do, `next` is the next `after`."""
+        _check_range("limit", limit, 1, PAGE_EXPERIMENTS)
         models, ledger = self._feed.models, self._feed.ledger()
-        if segment is not None:
-            return await self._aside(lambda: report_of(models, ledger, segment))
-        return await self._aside(
-            lambda: {
-                "experiments": {name: self._cached(models[name]) for name in sorted(models)},
-                "ledger": ledger,
-            }
-        )
 
-    async def one(self, model: Model, segment: str | None) -> dict[str, Any]:
-        """An experiment's part of the report, with its settings and its model's age."""
-
-        def build() -> dict[str, Any]:
-            report: dict[str, Any]
-            if segment is None:
-                report = msgspec.json.decode(self._cached(model), type=dict[str, msgspec.Raw])
-            else:
-                report = report_of({model.name: model}, {}, segment)["experiments"][model.name]
-            settings = msgspec.structs.asdict(model.settings)
-            return report | {"settings": settings, "age_seconds": self._feed.age_s(model)}
+        def build() -> _Body:
+            self._report.keep_only(models)
+            seen = [n for n, one in models.items() if segment is None or segment in one.segments]
+            if not seen:
+                return report_of({}, ledger, segment)
+            names = heapq.nsmallest(limit + 1, (name for name in seen if name > after))
+            shown: _Body = {}
+            arms = 0
+            for name in names:
+                if len(shown) == limit or arms >= PAGE_ARMS:
+                    return {"experiments": shown, "ledger": ledger, "next": max(shown)}
+                model = models[name]
+                shown[name] = self._report(model) if segment is None else model.report(segment)
+                arms += len(model.arms)
+            return {"experiments": shown, "ledger": ledger}
 
         return await self._aside(build)
 
-    async def overview(self, search: str) -> dict[str, Any]:
-        """What the status page shows around an experiment. Its size is bounded."""
-        feed, models, wanted = self._feed, self._feed.models, search.casefold()
-        heard = (feed.progress.get((self._topic, each)) for each in range(feed.partition_count))
-        oldest_ms = min(progress[1] if progress else 0 for progress in heard)
-        overview = {
-            "ledger": feed.ledger(),
-            "silent_seconds": max(0.0, time.time() - oldest_ms / 1000) if oldest_ms else None,
+    async def one(self, model: Model, segment: str | None) -> _Body:
+        """An experiment's part of the report, with its settings and its model's age."""
+
+        def build() -> _Body:
+            report: _Body
+            if segment is None:
+                report = msgspec.json.decode(self._report(model), type=dict[str, msgspec.Raw])
+            else:
+                report = report_of({model.name: model}, {}, segment)["experiments"][model.name]
+            return report | {
+                "settings": msgspec.structs.asdict(model.settings),
+                "revision": model.revision,
+                "age_seconds": self._feed.age_s(model),
+            }
+
+        return await self._aside(build)
+
+    async def history(self, model: Model) -> _Body:
+        return await self._aside(model.history)
+
+    async def changes(self, model: Model) -> _Body:
+        return await self._aside(model.change_log)
+
+    async def overview(
+        self, search: str = "", sort: str = "attention", offset: int = 0, limit: int = 50
+    ) -> _Body:
+        """The install's health, and a page of its experiments. A `limit` of 0 lists none."""
+        _check_range("offset", offset, 0, 10**9)
+        _check_range("limit", limit, 0, PAGE_EXPERIMENTS)
+        models = self._feed.models
+        health = {
+            "install": self._connection.name,
+            "ledger": self._feed.ledger(),
+            "silent_seconds": self._silent_s(),
             "total": len(models),
         }
 
-        def build() -> dict[str, Any]:
-            found = [name for name in models if wanted in name.casefold()]
-            listed = [
-                {
-                    "name": name,
-                    "arms": len(models[name].arms),
-                    "selections": int(models[name].counts()["selections"].sum()),
-                }
-                for name in heapq.nsmallest(_LISTED, found)
-            ]
-            return overview | {"found": len(found), "experiments": listed}
+        def build() -> _Body:
+            self._row.keep_only(models)
+            return health | listing(map(self._row, models.values()), search, sort, offset, limit)
 
-        return await self._aside(build)
+        return await self._aside(build) if limit else health
 
-    async def _aside(self, build: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    async def rejects(self) -> _Body:
+        return {"rejects": await self._rejects.as_of(self._feed.ledger()["rejected"])}
+
+    def _silent_s(self) -> float | None:
+        """How long ago the quietest partition's worker was heard from, if all have been."""
+        feed, topic = self._feed, self._connection.topics.events
+        heard = (feed.progress.get((topic, each)) for each in range(feed.partition_count))
+        oldest_ms = min(progress[1] if progress else 0 for progress in heard)
+        return max(0.0, time.time() - oldest_ms / 1000) if oldest_ms else None
+
+    async def _aside(self, build: Callable[[], _Body]) -> _Body:
         return await asyncio.get_running_loop().run_in_executor(self._thread, build)
 
-    def _cached(self, model: Model) -> msgspec.Raw:
-        cached = self._cache.get(model.name)
-        if cached is None or cached[0] is not model:
-            cached = self._cache[model.name] = model, msgspec.Raw(encode(model.report()))
-        return cached[1]
+
+def _check_range(field: str, value: int, least: int, most: int) -> None:
+    if not least <= value <= most:
+        raise Refused("bad_event", f"{field} must be from {least} to {most}, not {value}", field)

@@ -2,8 +2,8 @@ import pytest
 
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.security import Security
-from tests.serving.install import TOKENS, Site
-from tests.support import Processes
+from tests.serving.install import LINKS, SECOND_ADMIN, TOKENS, Site
+from tests.support import Processes, free_port
 
 
 @pytest.fixture(scope="package")
@@ -23,4 +23,14 @@ def site(broker, running):
 @pytest.fixture(scope="package")
 def locked(site, running):
     """A second server of the same install, with both tokens."""
-    return Site(site.connection, running.server(site.connection, env=TOKENS).port)
+    admins = f"{TOKENS['STREAM_TS_ADMIN_TOKEN']}\nsecond editor {SECOND_ADMIN}"
+    env = TOKENS | LINKS | {"STREAM_TS_ADMIN_TOKEN": admins}
+    return Site(site.connection, running.server(site.connection, env=env).port)
+
+
+@pytest.fixture(scope="package")
+def linked(site, running):
+    """A third server, which signs links and has a port for them."""
+    port = free_port()
+    server = running.server(site.connection, "--link-port", port, env=LINKS)
+    return Site(site.connection, server.port, port)

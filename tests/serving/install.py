@@ -13,6 +13,12 @@ from tests.support import read_topic, wait_for
 
 TOKEN, ADMIN_TOKEN = "caller-0123456789abcdef", "admin-0123456789abcdef"
 TOKENS = {"STREAM_TS_TOKEN": TOKEN, "STREAM_TS_ADMIN_TOKEN": ADMIN_TOKEN}
+SECOND_ADMIN, SECRET = "editor-0123456789abcdef", "secret-0123456789abcdef"
+LINKS = {"STREAM_TS_LINK_SECRET": SECRET}
+
+
+def bearing(token):
+    return {"Authorization": f"Bearer {token}"}
 
 
 def path_of(name, action=""):
@@ -23,6 +29,7 @@ def path_of(name, action=""):
 class Site:
     connection: Any
     port: int
+    link_port: int | None = None
 
     @property
     def url(self):
@@ -37,7 +44,7 @@ class Site:
             response = server.getresponse()
             content = response.read()
         is_json = response.headers.get_content_type() == "application/json"
-        response.json = json.loads(content) if is_json else None
+        response.json = json.loads(content) if is_json and content else None
         return response
 
     def ok(self, method, path, body=None, **headers):
@@ -52,6 +59,10 @@ class Site:
         name = name or uuid.uuid4().hex
         self.ok("PUT", path_of(name), {"arms": ["a", "b", "c"]} | settings)
         return name
+
+    def wait_until_known(self, name, **headers):
+        """Another server may have answered a change before this one has read it."""
+        wait_for(lambda: self.call("GET", path_of(name), **headers).status == 200)
 
     def client(self, **options):
         return Client(self.connection.broker, self.connection.name, **options)

@@ -1,10 +1,10 @@
 import psutil
 import pytest
-from aiohttp.test_utils import make_mocked_request
 
 from stream_ts.errors import Refused, StreamTsError
-from stream_ts.serving.access import Access
-from tests.serving.install import ADMIN_TOKEN, TOKEN, path_of
+from stream_ts.serving.http.access import Access
+from stream_ts.serving.http.wire import Call
+from tests.serving.install import ADMIN_TOKEN, TOKEN, bearing, path_of
 from tests.support import run
 
 SETTINGS = {"arms": ["a"]}
@@ -24,6 +24,8 @@ def test_it_listens_on_loopback_only(site, running):
         (("::", None, ADMIN_TOKEN), "needs a token"),
         (("127.0.0.1", "short"), "16 or more"),
         (("127.0.0.1", TOKEN, TOKEN), "must differ"),
+        (("127.0.0.1", None, "first short"), "16 or more"),
+        (("127.0.0.1", None, f"first {TOKEN}\nsecond {TOKEN}"), "one token twice"),
     ],
 )
 def test_unsafe_settings_are_refused(arguments, cause):
@@ -58,10 +60,30 @@ def test_each_token_allows_only_its_part(site, locked):
     assert statuses(ADMIN_TOKEN) == [200] * 5
 
 
+def test_every_change_needs_the_admin_token_and_every_decision_a_token(site, locked):
+    name = site.create()
+    for method, action in [("PATCH", ""), ("DELETE", ""), ("POST", "reset"), ("POST", "%72eset")]:
+        assert locked.call(method, path_of(name, action)).status == 401
+        assert locked.call(method, path_of(name, action), **bearing(TOKEN)).status == 403
+    for path in ("/v1/track", "/ofrep/v1/evaluate/flags", f"/ofrep/v1/evaluate/flags/{name}"):
+        assert locked.call("POST", path).status == 401
+    assert locked.call("GET", "/v1/rejects").status == 401
+    assert len(site.ok("GET", path_of(name, "changes"))["changes"]) == 1
+
+
+def test_status_says_what_the_caller_may_do(site, locked):
+    def access(server, **headers):
+        return server.ok("GET", "/v1/status?limit=0", **headers)["access"]
+
+    assert access(site) == {"admin": True, "admin_token": False, "token": False, "author": None}
+    assert access(locked, **bearing(TOKEN))["admin"] is False
+    assert access(locked, **bearing(ADMIN_TOKEN))["author"] == "admin"
+
+
 def test_without_an_admin_token_no_caller_can_change_an_experiment():
-    request = make_mocked_request("PUT", path_of("x"), {"Authorization": f"Bearer {TOKEN}"})
+    call = Call("PUT", path_of("x"), "", {"authorization": f"Bearer {TOKEN}"}, b"")
     with pytest.raises(Refused, match="STREAM_TS_ADMIN_TOKEN"):
-        Access("127.0.0.1", TOKEN).check(request)
+        Access("127.0.0.1", TOKEN).check_role(call, "admin")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 import asyncio
+import logging
 import subprocess
 import sys
+import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +12,7 @@ import pytest
 from stream_ts import Client
 from stream_ts.errors import Refused, StreamTsError
 from stream_ts.serving.outbox import Undelivered
+from tests.serving.install import path_of
 from tests.support import environment, produce, wait_for
 
 
@@ -80,15 +83,88 @@ def test_a_reward_may_carry_its_decisions_id_under_trial_reward(site):
 
 
 def test_a_repeated_id_keeps_its_arm_though_the_model_has_moved(site):
-    name = site.create(arms=["a"])
+    name = site.create(arms={"a": {}, "b": {"prior": [1, 1e9]}})
     with site.client(remembered_ids=2) as client:
         assert client.decide(name, "forgotten").arm == client.decide(name, 1).arm == "a"
-        site.create(name, arms=["b"])
-        wait_for(lambda: "b" in client.model(name).arms)
+        site.create(name, arms={"a": {"prior": [1, 1e9]}, "b": {}})
+        wait_for(lambda: client.model(name).settings.arms["a"].prior)
         assert client.decide(name, 2).arm == "b"
         assert client.decide(name, "1").arm == "a"
         assert client.decide(name, "forgotten").arm == "b"
     assert [event["id"] for event in site.logged(name)] == ["forgotten", "1", "2", "forgotten"]
+
+
+def test_a_repeated_id_never_gets_an_arm_that_is_paused_or_not_eligible(site):
+    name = site.create()
+    with site.client() as client:
+        assert client.decide(name, "narrowed", ["a"]).arm == "a"
+        assert client.decide(name, "narrowed", ["b"]).arm == "b"
+        assert client.decide(name, "paused", ["a"]).arm == "a"
+        assert site.post(name, "decide", id="served", eligible=["a"])["arm"] == "a"
+        site.create(name, arms={"a": {"paused": True}, "b": {}})
+        wait_for(lambda: "c" not in client.model(name).settings.arms)
+        assert client.decide(name, "paused").arm == "b"
+        assert site.post(name, "decide", id="served")["arm"] == "b"
+
+
+def test_a_client_forgets_experiments_that_are_reset_or_deleted(site):
+    name = site.create()
+    with site.client() as client:
+        first, generation = client.decide(name, "1"), client.model(name).generation
+        client.flush()
+        site.ok("POST", path_of(name, "reset"))
+        wait_for(lambda: client.model(name).generation != generation)
+        assert client.decide(name, "1") is not first
+        site.wait_for_totals(name, selections=1)
+        site.ok("DELETE", path_of(name))
+        wait_for(lambda: name not in client.report()["experiments"])
+        with pytest.raises(Refused, match="no experiment"):
+            client.decide(name, "1")
+
+
+def test_a_client_can_follow_only_the_experiments_that_it_names(site):
+    followed, other = site.create(), site.create()
+    with site.client(experiments=[followed]) as client:
+        assert list(client.report()["experiments"]) == [followed]
+        client.decide(followed)
+        with pytest.raises(Refused, match="not among this client's `experiments`"):
+            client.decide(other)
+    site.wait_for_totals(followed, selections=1)
+
+
+def test_the_install_comes_from_the_environment_and_logging_is_left_alone(site, monkeypatch):
+    name = site.create()
+    monkeypatch.setattr(logging.getLogger("kafka"), "propagate", True)
+    monkeypatch.setenv("STREAM_TS_NAME", site.connection.name)
+    with Client(site.connection.broker) as client:
+        client.decide(name)
+    assert len(site.logged(name)) == 1
+    assert logging.getLogger("kafka").propagate
+
+
+def test_a_large_event_behind_many_small_ones_is_logged(site):
+    name = site.create()
+    eligible = ["a", *(f"arm-{number:05}" for number in range(5000))]
+    with site.client() as client:
+        held = threading.Event()
+        client._outbox._loop.call_soon_threadsafe(held.wait)  # So that all of them queue up.
+        for _ in range(2000):
+            client.decide(name)
+        client.decide(name, eligible=eligible)
+        held.set()
+        assert client.dropped == 0
+    site.wait_for_totals(name, selections=2001)
+
+
+def test_a_model_that_cannot_be_read_leaves_the_last_good_one_in_use(site, caplog):
+    name = site.create()
+    with site.client() as client:
+        unreadable = b'{"version": 1, "model": {"name": 7}}'
+        produce(site.connection, [unreadable], site.connection.topics.models, lambda _: name)
+        wait_for(lambda: caplog.records)
+        client.decide(name)
+        site.post(name, "decide")
+    site.wait_for_totals(name, selections=2)
 
 
 def test_an_id_is_a_new_trial_once_its_window_has_closed(site):
@@ -124,15 +200,15 @@ def test_bad_arguments_are_refused_in_the_caller_and_log_nothing(site):
     assert site.logged(name) == []
 
 
-def test_a_segment_that_a_worker_would_refuse_is_refused(site):
+def test_a_segment_past_the_limit_still_gets_a_decision(site):
     name = site.create(arms=list(range(10_000)))
     changes = [{"arm": 0, "segment": number} for number in range(20)]
     produce(site.connection, [{"type": "adjust", "experiment": name, "id": 1, "changes": changes}])
     with site.client() as client:
         wait_for(lambda: client.model(name).segments)
-        assert client.decide(name, segment=19).segment == "19"
-        with pytest.raises(Refused, match="coarser segments"):
-            client.decide(name, segment=20)
+        assert client.decide(name, eligible=[7], segment=20).arm == "7"
+        wait_for(lambda: client.model(name).counts()["selections"].sum() == 1)
+    site.call("DELETE", path_of(name))  # Or every later client would read it.
 
 
 def test_a_coroutine_can_flush_and_close(site):

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import jsonschema
 import openapi_spec_validator
@@ -65,7 +67,20 @@ def test_any_text_can_name_an_experiment(site, odd):
         ("decide", {"eligible": ["z"]}, "eligible"),
         ("decide", b"id=1", None),
         ("decide", b'{"id": "\xff"}', None),
-        ("decide", [], None),
+        ("decide", 7, None),
+        ("decide", {"segment": 1e308}, "segment"),
+        ("decide", {"elegible": ["a"]}, "elegible"),
+        ("decide", {"candidates": {"a": {"bid": 2}}}, "bid"),
+        ("decide", {"features": {"f" * 2000: 1}}, "features"),
+        ("decide", [{}, {"count": 0}], "[1].count"),
+        ("decide", [{}, {"eligible": ["z"]}], "[1].eligible"),
+        ("decide", [{}] * 1001, None),
+        ("record", {}, "arm"),
+        ("record", {"arm": "z"}, "arm"),
+        ("record", {"arm": "a", "slate": [{"arm": "b"}]}, "slate"),
+        ("reset", {"keep": "wins"}, "keep"),
+        ("impression", {"id": 1, "amr": "a"}, "amr"),
+        ("reward", {"id": 1, "valeu": 0}, "valeu"),
         ("impression", {}, "id"),
         ("reward", None, "id"),
         ("reward", {"id": 1, "value": 0.5}, "value"),
@@ -83,11 +98,22 @@ def test_a_bad_body_is_refused_and_its_field_named(site, name, action, body, fie
     assert response.json["error"]
 
 
+def test_a_misspelled_field_is_refused_with_the_right_name_and_nothing_is_logged(site):
+    name = site.create()
+    refused = site.call("POST", path_of(name, "decide"), {"elegible": ["a"]})
+    assert refused.status == 400
+    assert "write eligible" in refused.json["error"]
+    assert site.call("POST", path_of(name, "decide"), [{}, {"eligible": []}]).status == 400
+    marker = site.post(name, "decide")
+    assert [event["id"] for event in wait_for(lambda: site.logged(name))] == [marker["id"]]
+
+
 def test_other_errors_are_json_too(site, name):
     huge = b" " * (limits.EVENT_BYTES + 1)
     for request, status, reason in [
         (("POST", path_of("nope", "decide")), 404, "unknown_experiment"),
         (("GET", path_of(name) + "?segment=nope"), 404, "unknown_segment"),
+        (("GET", "/v1/status?limit=many"), 400, "bad_event"),
         (("GET", "/nope"), 404, "unknown_route"),
         (("GET", path_of(name, "decide")), 405, "unknown_route"),
         (("PUT", path_of("n" * 300), {"arms": ["a"]}), 400, "bad_event"),
@@ -95,13 +121,6 @@ def test_other_errors_are_json_too(site, name):
     ]:
         response = site.call(*request)
         assert (response.status, response.json["reason"]) == (status, reason)
-
-
-def test_put_gives_a_workers_refusal(site):
-    name = site.create(arms=list(range(limits.ARMS)))
-    response = site.call("PUT", path_of(name), {"arms": ["one more"]})
-    assert response.status == 409
-    assert "start a new experiment" in response.json["error"]
 
 
 def test_the_openapi_document_is_valid_and_fits_the_answers(site, name):
@@ -119,6 +138,21 @@ def test_the_openapi_document_is_valid_and_fits_the_answers(site, name):
     schema(operation["responses"]["200"]).validate(site.post(name, "decide", count=2))
     refused = site.call("POST", path_of(name, "decide"), {"count": 0})
     schema(operation["responses"]["default"]).validate(refused.json)
+
+
+def test_no_request_drawn_from_the_openapi_document_gets_an_answer_outside_it(site, name, tmp_path):
+    config = tmp_path / "schemathesis.toml"
+    config.write_text(f'[parameters]\n"path.name" = "{name}"')
+    checks = "not_a_server_error,content_type_conformance,response_schema_conformance"
+    argv = [
+        *(sys.executable, "-m", "schemathesis.cli", "--config-file", config),
+        *("run", f"{site.url}/openapi.json", "--checks", checks, "--phases", "fuzzing"),
+        *("--max-examples", "10", "--seed", "1", "--max-redirects", "0"),
+        *("--include-method", "GET", "--include-method", "POST", "--exclude-operation-id", "reset"),
+        "--suppress-health-check=all",
+    ]
+    done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout
 
 
 def test_the_asyncapi_document_is_valid_and_fits_the_topic(site):

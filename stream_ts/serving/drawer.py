@@ -1,0 +1,103 @@
+"""Turns a checked request into a decision from one model. Logs nothing."""
+
+from copy import deepcopy
+from functools import cached_property
+
+from msgspec.structs import astuple, replace
+
+from stream_ts import limits
+from stream_ts.choice.offer import offered_names
+from stream_ts.errors import Refused
+from stream_ts.events.messages import Decision, Request
+from stream_ts.events.values import Id, text
+from stream_ts.model.chooser import Chooser
+from stream_ts.model.model import Model
+from stream_ts.serving.choice import Choice, Position
+from stream_ts.serving.signing import Signer
+
+
+def as_choice(decision: Decision) -> Choice:
+    """Without what the caller sent with it, which may be too long to remember."""
+    choice = Choice(*astuple(decision))
+    choice.eligible = choice.features = choice.candidates = None
+    if decision.slate:
+        choice.slate = [Position(slot.arm, slot.propensity) for slot in decision.slate]
+    return choice
+
+
+def segment_of(request: Request) -> str | None:
+    if request.segment is None:
+        return None
+    return _spelled(request.segment, "segment", limits.NAME_CHARS) or None
+
+
+def _spelled(given: Id, field: str, most: int) -> str:
+    """A number is logged as text, which has a limit that the number had not."""
+    if len(spelled := text(given)) > most:
+        raise Refused("bad_event", f"{field} has {len(spelled)} digits: the limit is {most}", field)
+    return spelled
+
+
+class Drawer(Chooser):
+    """Safe to share between threads."""
+
+    def __init__(self, model: Model, signer: Signer | None) -> None:
+        super().__init__(model)
+        arms = model.settings.arms
+        self._signer = signer
+        self._arms = arms if isinstance(arms, dict) else {}
+        self.is_bare = not (signer or self._arms)
+
+    def draw(self, request: Request, key: str) -> Decision:
+        """The decision to log. The same `key` draws the same arm from the same model."""
+        context = request.user, request.features, request.candidates
+        decision = self.choose(key, request.eligible, segment_of(request), request.count, *context)
+        return answering(request, decision)
+
+    def draw_for_user(self, request: Request) -> Decision:
+        """Processes that hold one model draw alike for a user, even while no worker answers.
+
+        Whatever can end a user's try is in the key, so that their next try is a new draw.
+        """
+        model = self.model
+        period = model.time_ms // model.settings.window_ms()
+        life = model.generation, model.revision, period
+        return self.draw(request, f"{life} {offered_names(request)} {text(request.user or 0)}")
+
+    def may_repeat(self, earlier: Decision, request: Request) -> bool:
+        """Whether every arm of an earlier decision could be served to this request."""
+        arms = {text(slot.arm) for slot in earlier.slate or ()} or {text(earlier.arm)}
+        offered = offered_names(request)
+        if not (arms <= self._playing and (offered is None or arms <= set(map(text, offered)))):
+            return False
+        winner = self.model.settings.winner
+        return winner is None or text(winner) == earlier.arm
+
+    def dressed(self, choice: Choice) -> Choice:
+        """With payloads and links, if there are any."""
+        if self.is_bare:
+            return choice
+        if not choice.slate:
+            return replace(choice, **self._extras(choice, text(choice.arm)))
+        slate = [replace(one, **self._extras(choice, text(one.arm))) for one in choice.slate]
+        return replace(choice, slate=slate, payload=slate[0].payload, links=slate[0].links)
+
+    def _extras(self, choice: Choice, arm: str) -> dict[str, object]:
+        own, signer = self._arms.get(arm), self._signer
+        return {
+            "payload": deepcopy(own.payload) if own and own.payload is not None else None,
+            "links": signer.links(self.model, choice, arm) if signer else None,
+        }
+
+    @cached_property
+    def _playing(self) -> set[str]:
+        return {name for name, arm in self.model.settings.arm_map().items() if not arm.paused}
+
+
+def answering(request: Request, decision: Decision) -> Decision:
+    """The decision, changed to carry all that the log needs of this request."""
+    decision.id = _spelled(request.id, "id", limits.ID_CHARS)
+    decision.segment = segment_of(request)
+    decision.eligible, decision.user = request.eligible, request.user
+    decision.features, decision.candidates = request.features, request.candidates
+    return decision
