@@ -23,6 +23,7 @@ from stream_ts.offline.tables.columns import Columns
 @click.argument("file", metavar="LOG", type=FILE)
 @click.option("--policy", required=True, metavar="P", help="uniform, arm:NAME, or a TOML file.")
 @click.option("--experiment", metavar="NAME", help="Which one, if the log has several.")
+@click.option("--goal", metavar="NAME", help="Score this goal, if not the experiment's first.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.option(
     "--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write a page with plots."
@@ -45,6 +46,7 @@ def command(
     file: Path,
     policy: str,
     experiment: str | None,
+    goal: str | None,
     as_json: bool,
     html: Path | None,
     even_split: bool,
@@ -60,7 +62,7 @@ def command(
     check_page(html, file, policy)
     run = load_policy(policy)
     with meter("Reading") as progress:
-        trials = load_trials(file, columns, experiment, include_open, progress)
+        trials = load_trials(file, columns, experiment, include_open, progress, goal)
     if trials.columns:
         say(trials.columns)
     if even_split:

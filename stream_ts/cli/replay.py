@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from stream_ts.cli.columns import column_options
-from stream_ts.cli.logs import AnyLog, open_log
+from stream_ts.cli.logs import AnyLog, open_log, say
 from stream_ts.cli.meter import meter
 from stream_ts.cli.moments import PERIOD
 from stream_ts.cli.options import kafka_options, note, wait_option
@@ -17,8 +17,12 @@ from stream_ts.cli.picking import only_experiment
 from stream_ts.cli.report import print_report, printable
 from stream_ts.cli.story import print_stories
 from stream_ts.errors import StreamTsError
+from stream_ts.events.messages import Change
 from stream_ts.kafka.connection import Connection
 from stream_ts.model.model import report_of
+from stream_ts.offline.evaluation.from_events import read_events
+from stream_ts.offline.evaluation.from_table import read_table
+from stream_ts.offline.evaluation.lessons import lessons
 from stream_ts.offline.logs.log import Log
 from stream_ts.offline.logs.stretch import Stretch
 from stream_ts.offline.replay.explain import Watcher, stories
@@ -136,10 +140,22 @@ def _replay(
             raise StreamTsError(
                 f"{log.name} has {len(models)} experiments: name the one to add with --experiment"
             )
-        install.seed(next(iter(models.values())), into)
+        (source,) = models.values()
+        is_contextual = install.target(into).settings.learner == "contextual"
+        install.seed(source, into, _lessons(log, source.name, leaving) if is_contextual else None)
     elif install:
         install.repair(list(models), whole, replay, leaving)
     print_report(report, as_json)
+
+
+def _lessons(log: AnyLog, name: str, leaving: Without) -> list[Change] | None:
+    if isinstance(log, Log):
+        trials = read_events(log, name)
+    else:
+        trials = read_table(log.name, log.table, name if name in log.table.arms else None)
+    if (found := lessons(trials, leaving.periods)) is None:
+        say("the log has no features, so only its counts are added: in a table, see --features")
+    return found
 
 
 def _feed(replay: Replay, stretch: Stretch, verifier: Verifier | None) -> None:

@@ -3,22 +3,11 @@
 import weakref
 from array import array
 from tempfile import SpooledTemporaryFile
-from typing import Any
 
-import msgspec
-from msgspec import Struct
-
-from stream_ts.events.messages import Candidate
+from stream_ts.offline.tables.context import Context
 
 _MEMORY_BYTES = 1 << 24
 _REMEMBERED = 10_000
-
-
-class Context(Struct, omit_defaults=True):
-    """What a request said beside its segment and its eligible arms."""
-
-    features: dict[str, Any] | None = None
-    candidates: dict[str, Candidate] | None = None
 
 
 class Contexts:
@@ -34,10 +23,11 @@ class Contexts:
         return len(self._ends)
 
     def __getitem__(self, number: int) -> Context:
-        if not number:
-            return Context()
-        self._file.seek(start := self._ends[number - 1])
-        return msgspec.json.decode(self._file.read(self._ends[number] - start), type=Context)
+        return Context.of(self.json(number))
+
+    def json(self, number: int) -> bytes:
+        self._file.seek(start := self._ends[max(0, number - 1)])
+        return self._file.read(self._ends[number] - start)
 
     def add(self, json: bytes) -> int:
         if (number := self._numbers.get(json)) is not None:

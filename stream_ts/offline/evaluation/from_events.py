@@ -1,164 +1,182 @@
-"""The tries of one experiment in the product's own JSON Lines."""
+"""The tries of one experiment in the product's own JSON Lines, as the engine counts them."""
 
 import math
-from typing import Any
+from collections import defaultdict
+from functools import partial
 
+import msgspec
 import numpy as np
 
-from stream_ts.engine import held
-from stream_ts.engine.experiments import Entry, Experiments
-from stream_ts.engine.program import recorded_choice
-from stream_ts.engine.routing import home_of
-from stream_ts.errors import Refused, StreamTsError
-from stream_ts.events.checks import reward_value
-from stream_ts.events.messages import Decision, Experiment, Impression, Request, Reward
+from stream_ts.compiled import Array
+from stream_ts.engine.tries import Try
+from stream_ts.errors import StreamTsError
+from stream_ts.events.messages import Experiment, Reject, Request, Reward
+from stream_ts.events.settings import Settings
 from stream_ts.events.values import text
-from stream_ts.offline.evaluation.join import ANY_ARM, Choice, Join, Outcome, Slot
-from stream_ts.offline.evaluation.trials import Numbering, Trials, pick_experiment
-from stream_ts.offline.logs.format import claim_of, partition_count
+from stream_ts.offline.evaluation.trials import TRIAL, Numbering, Trials, pick_experiment
+from stream_ts.offline.logs.format import claim_of
 from stream_ts.offline.logs.log import Log
-from stream_ts.offline.wording import name_lines
+from stream_ts.offline.logs.stretch import Stretch
+from stream_ts.offline.replay.replay import Replay, TracedEngine
+from stream_ts.offline.tables.context import Context
+from stream_ts.offline.wording import listed, name_lines
 
-# An event, the decision logged for it, its line, its time and its bytes.
-_Item = tuple[Any, Decision | None, int, int, bytes]
+_UNANSWERED = "their decisions are not in the log"
+_CONCLUDED = "the experiment had its winner"
+
+
+class _Rows:
+    """Turns tries into rows. `left_out` has the lines of those that are none, by reason."""
+
+    def __init__(self, goal: str | None) -> None:
+        self.trials = Trials(np.zeros(0, TRIAL), [], [])
+        self.left_out: dict[str, list[int]] = defaultdict(list)
+        self.arms, self._segments = Numbering[str](), Numbering[str | None]()
+        self._offers = Numbering[tuple[int, ...]]()
+        self._goal = goal
+        self._parts: list[Array] = []
+        self._generations: list[int] = []
+        self._settings: Settings | None = None
+        self._playing: dict[str, int] = {}
+        self._plain_offer = 0
+
+    def add(self, tries: list[Try], unanswered: set[int]) -> None:
+        rows = []
+        for one in tries:
+            line = one.origin["line"]
+            if line in unanswered:  # The engine made that choice only now.
+                one.propensity = None
+            if line in unanswered and one.settings.trial != "reward":
+                self.left_out[_UNANSWERED].append(line)
+            elif one.settings.winner is not None:
+                self.left_out[_CONCLUDED].append(line)
+            elif one.tried:
+                rows.append(self._row(one, line))
+                self._generations.append(one.generation)
+        self._parts.append(np.array(rows, TRIAL))
+
+    def finish(self, generation: int | None, faulty: list[int]) -> Trials:
+        """The rows since the last reset, in time order. `faulty` lines have no propensity."""
+        rows, generations = np.concatenate(self._parts), np.array(self._generations, np.uint64)
+        if len(rows):
+            stale = generations != (generations[-1] if generation is None else generation)
+            self.left_out["the experiment was reset or deleted later"] = rows["line"][
+                stale
+            ].tolist()
+            rows = rows[~stale]
+        unusable = np.zeros(len(faulty), TRIAL)
+        unusable["line"], unusable[["propensity", "weight", "count"]] = faulty, (math.nan, 1, 1)
+        rows = np.concatenate([rows, unusable])
+        rows = rows[np.lexsort((rows["position"], rows["line"], rows["time"]))]
+        rows["decision"] = (np.diff(rows["line"], prepend=rows["line"][:1]) != 0).cumsum()
+        trials = self.trials
+        trials.rows, trials.arms = rows, list(self.arms)
+        trials.offers, trials.segments = list(self._offers) or [()], list(self._segments) or [None]
+        return trials
+
+    def _row(self, one: Try, line: int) -> tuple[float, ...]:
+        is_other_goal = self._goal and self._goal not in one.settings.goal_names()[:1]
+        reward = one.goals.get(self._goal or "", 0.0) if is_other_goal else one.value
+        context = 0
+        if one.features or one.candidates:
+            json = msgspec.json.encode(Context(one.features, one.candidates))
+            context = self.trials.contexts.add(json)
+        offer, propensity = self._offer(one), one.propensity or math.nan
+        arm, segment = self.arms[one.arm], self._segments[one.segment or None]
+        figures = line, one.time_ms, 0, reward, propensity, 1, 1, context
+        return *figures, arm, segment, offer, one.position
+
+    def _offer(self, one: Try) -> int:
+        """The arms that were eligible and playing at the time."""
+        if one.settings is not self._settings:
+            self._settings, arms = one.settings, one.settings.arm_map()
+            self._playing = {name: self.arms[name] for name in arms if not arms[name].paused}
+            self._plain_offer = self._offers[tuple(sorted(self._playing.values()))]
+        if one.eligible is None:
+            return self._plain_offer
+        names = self._playing.keys() & map(text, one.eligible)
+        return self._offers[tuple(sorted(self._playing[name] for name in names))]
 
 
 class _Reader:
-    """Checks events as the engine does, and hands them to the join."""
+    """Replays a log, and keeps the tries of one experiment: the named one, or else the first."""
 
-    def __init__(self, name: str | None, is_export: bool) -> None:
-        self.name, self._is_export = name, is_export
+    def __init__(self, log: Log, name: str | None, goal: str | None) -> None:
+        self.name, self.rows = name, _Rows(goal)
+        self.replay = Replay(log.header, partial(TracedEngine, recording=True))
         self.names: set[str] = set()
-        self.experiments, self.join = Experiments(), Join()
-        self.offers: Numbering[tuple[int, ...]] = Numbering()
+        self.goals: dict[str, None] = {}
         self.refused: list[tuple[int, str]] = []
-        self.strangers: dict[str, list[int]] = {}  # The lines of experiments that do not exist.
-        self.unanswered: list[int] = []
-        self._held: list[_Item] = []
-        self._playing: dict[str, int] = {}
-        self._plain_offer = self._window = 0
+        self.faulty: list[int] = []
+        self._unanswered: set[int] = set()
+        self._asking: tuple[type, ...] = (Request,)
 
-    def take(self, item: _Item) -> None:
-        event, _, line, time, raw = item
-        if isinstance(event, Refused):
-            # Such a decision was still a try, so leaving it out unasked could bias the estimate.
-            if "propensity" in event.message and self.name == text(claim_of(raw).experiment):
-                self.join.record(Choice(line, time, 0, 0, 0, [Slot(0, math.nan, True)]))
-            else:
-                self.refused.append((line, event.message))
-            return
-        name = text(event.experiment)
-        if isinstance(event, Experiment):
-            self.names.add(name)
-            self.name = self.name or name
-            self.strangers.pop(name, None)
-        try:
-            if name == (self.name or name):
-                self._apply(item)
-            elif name not in self.names:
-                self.strangers.setdefault(name, []).append(line)
-        except Refused as refusal:
-            if self._is_export and refusal.reason in held.REASONS:
-                self._held.append(item)
-            else:
-                self.refused.append((line, refusal.message))
+    def feed(self, stretch: Stretch) -> None:
+        lines = stretch.lines.tolist()
+        for event, answer, line in zip(stretch.events, stretch.answers, lines, strict=True):
+            if isinstance(event, Experiment):
+                self._configure(event)
+            elif answer is None and isinstance(event, self._asking):
+                self._unanswered.add(line)
+        for reject in self.replay.feed(stretch)[1]:
+            self._refuse(reject)
+        for engine in self.replay.engines.values():
+            self._add(engine.tries.take())
 
-    def give_up(self, time: float) -> None:
-        """Refuse the events whose experiment or arm has not come by this time."""
-        late = [line for _, _, line, came, _ in self._held if came + held.GRACE_MS < time]
-        self.refused += [(line, "its experiment or arm is unknown") for line in late]
-        self._held = [item for item in self._held if item[3] + held.GRACE_MS >= time]
+    def add_open(self) -> list[int]:
+        """Add the tries whose windows the log did not close, and return their lines."""
+        engines = self.replay.engines.values()
+        tries = [one for engine in engines for one in engine.tries.rest()]
+        self._add(tries)
+        return [one.origin["line"] for one in tries if one.experiment == self.name]
 
-    def _apply(self, item: _Item) -> None:
-        event, answer, line, time, _ = item
-        if isinstance(event, Experiment):
-            self._configure(event, time)
-            return
-        entry = self.experiments.find(event.experiment)
-        if isinstance(event, Decision):
-            self._decide(entry, event, event, line, time)
-        elif isinstance(event, Request) and answer:
-            self._decide(entry, answer, event, line, time)
-        elif isinstance(event, Request):
-            if self.join.decide(text(event.id), Choice(line, time, self._window, 0, 0, [])):
-                self.unanswered.append(line)
-        elif isinstance(event, Impression):
-            if entry.settings.trial != "reward":
-                arm = ANY_ARM if event.arm is None else entry.arm(event.arm)
-                self.join.pay(text(event.id), Outcome(time, True, 0, arm, self._window))
-        elif isinstance(event, Reward) and self._reward(entry, event, line, time) and answer:
-            self._decide(entry, answer, answer, line, time)
+    def _add(self, tries: list[Try]) -> None:
+        self.rows.add([one for one in tries if one.experiment == self.name], self._unanswered)
 
-    def _configure(self, event: Experiment, time: int) -> None:
-        entry = self.experiments.configure(event, time)
-        arms = event.arm_map()
-        self._playing = {name: entry.arms[name] for name in arms if not arms[name].paused}
-        self._plain_offer = self.offers[tuple(sorted(self._playing.values()))]
-        self._window = event.window_ms()
-        self.give_up(time)
-        waiting, self._held = self._held, []
-        for item in waiting:
-            self.take(item)
+    def _configure(self, event: Experiment) -> None:
+        self.names.add(name := text(event.experiment))
+        self.name = self.name or name
+        if name == self.name:
+            self.rows.arms.all(arms := event.arm_map())
+            self.rows.trials.arm_features |= {arm: arms[arm].features for arm in arms}
+            self.goals |= dict.fromkeys(event.goal_names())
+            if event.choose_on_reward:
+                self._asking = Request, Reward
 
-    def _decide(
-        self, entry: Entry, decision: Decision, asked: Request | Decision, line: int, time: int
-    ) -> None:
-        _, *pairs = recorded_choice(entry, decision, asked)
-        trial, offer = entry.settings.trial, self._plain_offer
-        slots = [
-            Slot(int(arm), propensity or math.nan, trial == "decision")
-            for arm, propensity in zip(pairs[::2], pairs[1::2], strict=True)
-        ]
-        if asked.eligible is not None:
-            names = self._playing.keys() & map(text, asked.eligible)
-            offer = self.offers[tuple(sorted(self._playing[name] for name in names))]
-        segment = self.experiments.segment(entry, asked.segment)
-        choice = Choice(line, time, self._window, segment, offer, slots, trial == "reward")
-        self.join.decide(text(decision.id), choice)
-
-    def _reward(self, entry: Entry, event: Reward, line: int, time: int) -> bool:
-        """True if it counts as a try by itself."""
-        value = reward_value(entry.settings, event)
-        arm = ANY_ARM if event.arm is None else entry.arm(event.arm)
-        id = None if event.id is None else text(event.id)
-        outcome = Outcome(time, False, value, arm, self._window, entry.settings.trial == "reward")
-        if not outcome.is_try:
-            self.join.pay(str(id), outcome)
-            return False
-        segment, slots = (
-            self.experiments.segment(entry, event.segment),
-            [Slot(arm, math.nan, False)],
-        )
-        return self.join.count_try(id, outcome, Choice(line, time, 0, segment, 0, slots))
+    def _refuse(self, reject: Reject) -> None:
+        # Such a decision was still a try, so leaving it out unasked could bias the estimate.
+        claim, line = claim_of((reject.original or "").encode()), reject.origin["line"]
+        if "propensity" in reject.message and text(claim.experiment) == self.name:
+            self.faulty.append(line)
+        else:
+            self.refused.append((line, reject.message))
 
 
-def read_events(log: Log, experiment: str | None, include_open: bool = False) -> Trials:
-    reader, end = _Reader(experiment, log.header is not None), 0
-    partitions = partition_count(log.header)
+def read_events(
+    log: Log, experiment: str | None, include_open: bool = False, goal: str | None = None
+) -> Trials:
+    """The reward is that of `goal`, or else of the experiment's first."""
+    reader = _Reader(log, experiment, goal)
     for stretch in log.stretches():
-        columns = stretch.events, stretch.answers, stretch.lines.tolist(), stretch.times.tolist()
-        for item in zip(*columns, stretch.raws, strict=True):
-            reader.take(item)
-        home = home_of(reader.name or "", partitions)
-        end = max(end, stretch.ticks.get(None, 0), stretch.ticks.get(home, 0))
-        if not log.header:
-            end = int(stretch.times.max(initial=end))
-        reader.join.close(end)
-        reader.give_up(end)
-    reader.give_up(math.inf)
-
-    notes = _notes(log, reader)
+        reader.feed(stretch)
+    still_open = reader.add_open()
     if not reader.names:
         problem = f"{log.name} needs its experiment's own event, for the arms and the window"
-        raise StreamTsError("; ".join([problem, *notes]))
+        raise StreamTsError("; ".join([problem, *_notes(log, reader)]))
     name = pick_experiment(log.name, sorted(reader.names), experiment)
-    rows, unsettled = reader.join.finish(end)
-    arms = list(reader.experiments.find(name).arms)
-    segments = [segment for _, segment, _ in reader.experiments.labels]
-    trials = Trials(rows, arms, list(reader.offers), segments, name, notes=notes)
+    if goal and goal not in reader.goals:
+        goals = listed(list(reader.goals))
+        raise StreamTsError(f"experiment {name!r} has no goal {goal!r}: it has {goals}")
+    home = reader.replay.homes().get(name)
+    trials = reader.rows.finish(home.model(name).generation if home else None, reader.faulty)
+    trials.experiment, trials.notes = name, _notes(log, reader)
+    return _settled(trials, np.isin(trials.rows["line"], still_open), include_open)
+
+
+def _settled(trials: Trials, unsettled: Array, include_open: bool) -> Trials:
     if not (count := int(unsettled.sum())):
         return trials
-    if include_open or (unsettled | np.isnan(rows["propensity"])).all():
+    if include_open or (unsettled | np.isnan(trials.rows["propensity"])).all():
         trials.doubts.append(
             f"The windows of {count:,} rows were still open when the log ended. They count as "
             "they stood, so rewards that came later are missing."
@@ -173,15 +191,10 @@ def _notes(log: Log, reader: _Reader) -> list[str]:
     notes = []
     if log.header and (gap := log.header.gap()):
         notes.append(f"the log is not the whole history: {gap}")
-    strays = [
-        (line, f"there is no experiment {name!r}")
-        for name, lines in reader.strangers.items()
-        for line in lines
-    ]
-    if refused := sorted(reader.refused + strays):
+    if refused := sorted(reader.refused):
         lines = name_lines([line for line, _ in refused], len(refused))
         notes.append(f"left out the refused events on {lines}; the first: {refused[0][1]:.200}")
-    if unanswered := reader.unanswered:
-        lines = name_lines(unanswered, len(unanswered))
-        notes.append(f"left out the requests on {lines}, whose decisions are not in the log")
+    for reason, found in reader.rows.left_out.items():
+        if numbers := sorted(set(found)):
+            notes.append(f"left out the tries on {name_lines(numbers, len(numbers))}: {reason}")
     return notes

@@ -13,6 +13,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from stream_ts.engine.engine import Engine
 from stream_ts.errors import Refused, StreamTsError
@@ -22,10 +23,12 @@ from stream_ts.model.chooser import Chooser
 from stream_ts.offline.evaluation.target import NO_CHOICE, Target, arm_number, single_choices
 from stream_ts.offline.evaluation.trials import Trials
 from stream_ts.offline.files import Progress, unreported
+from stream_ts.offline.tables.context import Context
 
 _CHUNK_ROWS = 10_000
 _FREAK_ROWS = 10
-_FIELDS = ["decision", "line", "time", "segment", "offer", "position", "arm", "reward"]
+_FIELDS = ["decision", "line", "time", "segment", "offer", "position", "arm", "reward", "context"]
+_AT_ONCE = {"trial": "reward", "choose_on_reward": False, "sticky": False, "goals": None}
 # As in the engine, choices see new evidence once it has grown by this share, or this many tries.
 _REFRESH_SHARE, _REFRESH_TRIES = 1 / 64, 32
 
@@ -39,23 +42,33 @@ class _Learner:
         self._events: list[dict[str, Any]] = []
         self._lines: list[int] = []
         self.lessons = self._due = 0
-        settings = {"trial": "reward", "choose_on_reward": False}
-        self._engine.process([msgspec.to_builtins(experiment) | settings])
-        arms = experiment.arm_map()
+        arms = {
+            name: replace(arm, features=arm.features or trials.arm_features.get(name))
+            for name, arm in experiment.arm_map().items()
+        }
+        self._engine.process([msgspec.to_builtins(replace(experiment, arms=arms)) | _AT_ONCE])
         playing = {arm_number(trials, name) for name in arms if not arms[name].paused}
-        self._offers = [
-            None if playing.issubset(offer) else [trials.arms[arm] for arm in offer]
-            for offer in trials.offers
+        self._offers = [[trials.arms[arm] for arm in offer] for offer in trials.offers]
+        self._eligible = [
+            None if playing.issubset(offer) else names
+            for offer, names in zip(trials.offers, self._offers, strict=True)
         ]
         self._refresh()
 
-    def choose(self, id: int, segment: int, offer: int, count: int) -> Decision | None:
+    def choose(
+        self, id: int, segment: int, offer: int, count: int, context: Context
+    ) -> Decision | None:
         if self.lessons >= self._due:
             self._refresh()
         label, slate = self._trials.segments[segment], count if count > 1 else None
+        features, candidates = context.features, context.candidates_for(self._offers[offer])
         try:
-            return self._chooser.choose(str(id), self._offers[offer], label, slate)
-        except Refused:
+            return self._chooser.choose(
+                str(id), self._eligible[offer], label, slate, None, features, candidates
+            )
+        except Refused as refusal:
+            if refusal.reason != "no_eligible_arm":
+                raise
             return None
 
     def learn(self, decision: Decision, arm: str, reward: float, time: int, line: int) -> None:
@@ -80,6 +93,8 @@ def learning(trials: Trials, experiment: Experiment, progress: Progress = unrepo
     rows = trials.rows
     if experiment.half_life and rows["time"][0] < 0:
         raise StreamTsError("half_life needs the rows' times: name their column with --time")
+    if experiment.learner == "contextual" and len(trials.contexts) == 1:
+        trials.notes.append("the contextual policy had no features: in a table, see --features")
     learner = _Learner(experiment, trials)
     numbers = {name: number for number, name in enumerate(trials.arms)}
     # A few freak or thin rows must not starve the policy: rows below the rate are always kept.
@@ -94,10 +109,11 @@ def learning(trials: Trials, experiment: Experiment, progress: Progress = unrepo
     at = 0
     for id, group in groupby(_tuples(trials, progress), itemgetter(0)):
         slots = list(group)
-        _, _, time, segment, offer, *_ = slots[0]
-        decision = learner.choose(id, segment, offer, max(slot[5] for slot in slots) + 1)
+        _, _, time, segment, offer, *_, context = slots[0]
+        count = max(slot[5] for slot in slots) + 1
+        decision = learner.choose(id, segment, offer, count, trials.contexts[context])
         slate = (decision.slate or [Slot(decision.arm)]) if decision else []
-        for _, line, _, _, _, position, arm, reward in slots:
+        for _, line, _, _, _, position, arm, reward, _ in slots:
             if decision and position < len(slate):
                 chosen[at] = mine = numbers[text(slate[position].arm)]
                 if mine == arm and kept[at]:

@@ -53,15 +53,18 @@ def load_trials(
     experiment: str | None = None,
     include_open: bool = False,
     progress: Progress = unreported,
+    goal: str | None = None,
 ) -> Trials:
     if format_of(path) != "events":
+        if goal:
+            raise StreamTsError(f"{path} is a table, which has no goals: use --reward")
         with open_table(path, columns, progress, weighs=True) as table:
             return read_table(str(path), table, experiment)
     if columns != Columns():
         raise StreamTsError(
             f"{path} is a log of events: the options that name columns are for tables"
         )
-    trials = read_events(Log(path, progress=progress), experiment, include_open)
+    trials = read_events(Log(path, progress=progress), experiment, include_open, goal)
     if not len(trials.rows):
         problem = f"{path} has no tries of experiment {trials.experiment!r} to evaluate on"
         raise StreamTsError("; ".join([problem, *trials.notes]))

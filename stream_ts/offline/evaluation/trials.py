@@ -9,6 +9,7 @@ import numpy as np
 from stream_ts.arrays import record
 from stream_ts.compiled import Array
 from stream_ts.errors import StreamTsError
+from stream_ts.events.settings import Features
 from stream_ts.offline.evaluation.contexts import Contexts
 from stream_ts.offline.wording import listed
 
@@ -55,6 +56,7 @@ class Trials:
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # Why no estimate from it can be relied on.
     contexts: Contexts = field(default_factory=Contexts)
+    arm_features: dict[str, Features | None] = field(default_factory=dict)
     columns: str | None = None  # Which of a table's columns were used.
 
     def without(self, dropped: Array, note: str) -> "Trials":

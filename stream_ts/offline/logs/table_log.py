@@ -10,10 +10,11 @@ import msgspec
 import numpy as np
 
 from stream_ts.errors import StreamTsError
-from stream_ts.events.messages import Adjust, Candidate, Decision, Experiment, Reward, Slot
+from stream_ts.events.messages import Adjust, Decision, Experiment, Reward, Slot
 from stream_ts.offline.files import unreported
 from stream_ts.offline.logs.stretch import Stretch
-from stream_ts.offline.tables.changes import Sum, changes_of, context_of, sums_of
+from stream_ts.offline.tables.changes import Sum, changes_of, sums_of
+from stream_ts.offline.tables.context import Context
 from stream_ts.offline.tables.table import Rows, Table
 
 _WINDOW_MS = 1000
@@ -48,6 +49,7 @@ class TableLog:
         self.left_out = 0
         self._periods: Sequence[tuple[int, int]] = ()
         self._contextual = contextual
+        self._owed = defaultdict[Any, float](float)
         if table.kind == "amount":
             table.notes.append("the rewards count as amounts")
         shared: dict[str, Any] = {"window": _WINDOW_MS / 1000, "reward": table.kind}
@@ -103,47 +105,47 @@ class TableLog:
         return any(start <= time < end for start, end in self._periods)
 
     def _decisions(self) -> Iterator[_Item]:
-        """A row of a sampled log is repeated for those that it stands for."""
-        ids, done, owed = count(), 0, defaultdict[Any, float](float)
+        done, ids = 0, map(str, count())
         for chunk in self.table.chunks():
-            arms, rewards, lines = chunk.arm.tolist(), chunk.reward.tolist(), chunk.line.tolist()
-            names, segments = chunk.experiment.tolist(), chunk.segment.tolist()
-            times, weights = chunk.time.tolist(), chunk.weight.tolist()
-            for rows in _showings(chunk):
-                first, earliest, copies = rows[0], min(rows), 1
-                # Without times, a row comes a millisecond after the last, so that windows close.
-                place = lines[earliest], done + earliest if times[0] < 0 else times[earliest]
-                if weights[first] != 1:
-                    key = arms[first], rewards[first] > 0
-                    copies = round(owed[key] + weights[first])
-                    owed[key] += weights[first] - copies
-                name = names[first] or self._experiment
-                slate = [Slot(arms[row]) for row in rows] if len(rows) > 1 else None
-                seen = _features(chunk.context[first], arms[first]) if self._contextual else {}
-                for _ in range(copies):
-                    id = str(next(ids))
-                    yield (
-                        Decision(name, id, arms[first], None, slate, segments[first], **seen),
-                        *place,
-                    )
-                    for row in rows:
-                        if rewards[row]:
-                            yield Reward(name, id, arms[row], rewards[row]), *place
+            rewards, lines, arms = chunk.reward.tolist(), chunk.line.tolist(), chunk.arm.tolist()
+            # Without times, a row comes a millisecond after the last, so that windows still close.
+            times = chunk.time.tolist() if self.table.has_times else range(done, done + len(lines))
+            for rows in self._copies(chunk):
+                decision, first = self._decision(chunk, rows, next(ids)), min(rows)
+                yield decision, lines[first], times[first]
+                for row in rows:
+                    if rewards[row]:
+                        reward = Reward(decision.experiment, decision.id, arms[row], rewards[row])
+                        yield reward, lines[first], times[first]
             done += len(lines)
             self.progress(done / self.table.rows)
+
+    def _copies(self, chunk: Rows) -> Iterator[list[int]]:
+        """A row of a sampled log is repeated for those that it stands for."""
+        if self.table.largest_weight == 1:
+            yield from _showings(chunk)
+            return
+        for row, weight in enumerate(chunk.weight.tolist()):
+            key = chunk.arm[row], chunk.reward[row] > 0
+            copies = round(self._owed[key] + weight)
+            self._owed[key] += weight - copies
+            yield from [[row]] * copies
+
+    def _decision(self, chunk: Rows, rows: list[int], id: str) -> Decision:
+        first, name = rows[0], chunk.experiment[rows[0]] or self._experiment
+        slate = [Slot(chunk.arm[row]) for row in rows] if len(rows) > 1 else None
+        decision = Decision(name, id, chunk.arm[first], None, slate, chunk.segment[first])
+        if self._contextual:
+            context = Context.of(chunk.context[first])
+            decision.features = context.features
+            decision.candidates = context.candidates_for(chunk.arm[rows].tolist())
+        return decision
 
 
 def _stretch(items: list[_Item]) -> Stretch:
     events, lines, times = zip(*items, strict=True)
     size = len(events)
     return Stretch([b""] * size, list(events), [None] * size, np.array(lines), np.array(times))
-
-
-def _features(text: str | None, arm: str) -> dict[str, Any]:
-    """A decision's fields for the request's features, and those of the arm that was shown."""
-    context = context_of(text)
-    own = context.get("candidates", {}).get(arm)
-    return {"features": context.get("features"), "candidates": own and {arm: Candidate(**own)}}
 
 
 def _showings(chunk: Rows) -> list[list[int]]:

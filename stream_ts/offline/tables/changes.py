@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-import msgspec
-
 from stream_ts.events.messages import Change, Evidence
+from stream_ts.offline.tables.context import Context
 from stream_ts.offline.tables.table import Rows
 
 
@@ -21,7 +20,7 @@ class Sum:
     experiment: str | None
     arm: str
     segment: str | None
-    context: str | None
+    context: str | bytes | None
     tries: float = 0
     wins: float = 0
     reward: float = 0
@@ -73,8 +72,6 @@ def changes_of(sums: Iterable[Sum]) -> Iterator[Change]:
         wins = max(0, min(tries, round(one.wins + wins_owed)))
         owed[key] = one.tries + tries_owed - tries, one.wins + wins_owed - wins
         evidence = Evidence(one.tries, min(one.wins, one.tries), one.reward, one.squares)
-        yield Change(one.arm, one.segment, tries, wins, tries - wins, evidence)
-
-
-def context_of(text: str | None) -> dict[str, Any]:
-    return msgspec.json.decode(text, type=dict[str, Any]) if text else {}
+        context = Context.of(one.context)
+        features = context.features or None, context.arm_features(one.arm)
+        yield Change(one.arm, one.segment, tries, wins, tries - wins, evidence, *features)
