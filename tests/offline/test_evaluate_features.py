@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from tests.offline.logs import invoke
+from tests.offline.logs import event, invoke, tick
 
 ROWS = 3000
 
@@ -42,6 +42,14 @@ def as_dsjson():
     return "\n".join(line(*visit) for visit in visits()), []
 
 
+def as_events():
+    events = [event("experiment", 0, arms=["a", "b"])]
+    for id, (phone, arm, won, p, _) in enumerate(visits()):
+        events.append(event("decision", id, id, arm=arm, propensity=p, features={"phone": phone}))
+        events += [event("click", id, id)] * won
+    return "\n".join(map(json.dumps, [*events, tick(2 * ROWS)])), []
+
+
 def evaluated(path, *args):
     return json.loads(invoke("evaluate", path, "--json", *args).stdout)
 
@@ -50,7 +58,7 @@ def width(estimate):
     return estimate["high"] - estimate["low"]
 
 
-LOGS = [as_table, as_numbers, as_dsjson]
+LOGS = [as_table, as_numbers, as_dsjson, as_events]
 
 
 @pytest.mark.parametrize("log", LOGS)
