@@ -73,9 +73,10 @@ def test_a_period_is_left_out(name, period, count):
     assert f"Left out {count} " in invoke("replay", case(name), "--without", period).stderr
 
 
-def test_a_period_cannot_be_left_out_of_a_table_without_times():
-    period = "2025-03-01..2025-03-02"
-    assert "--time" in invoke("replay", case("wide"), "--without", period, fails=True).stderr
+@pytest.mark.parametrize("name", ["wide", "sums-sessions"])
+def test_a_period_that_the_tables_times_cannot_show_is_refused(name):
+    period = "2025-03-01..2025-03-01T12:00"
+    assert "--time" in invoke("replay", case(name), "--without", period, fails=True).stderr
 
 
 @pytest.mark.parametrize(

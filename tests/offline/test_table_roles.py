@@ -56,6 +56,9 @@ READ = {
     "subtotals": "Ad,Device,Views,Clicks\nA,tv,600,30\nA,pc,400,20\nA Total,,1000,50\n"
     "B,tv,100,20\nB,Total,100,20\nGrand Total,,1100,70\n",
     "total in any language": "ad;views;clicks\nA;1.000;50\nB;100;20\nGesamt;1.100;70\n",
+    "all users": "arm,who,views,wins\nA,All users,1000,50\nA,New,700,40\nA,Old,300,10\n"
+    "B,All users,100,20\n",
+    "an order's total": visitors("arm,converted,total", lambda n, arm, won, r: (arm, won, won * n)),
     "rate": "variant,users,conversion_rate\nA,1000,0.05\nB,100,0.2\n",
     "percent": "variant,users,CTR (%)\nA,1000,5\nB,100,20\n",
     "n": "variant,n,converted\nA,1000,50\nB,100,20\n",
@@ -124,6 +127,20 @@ def test_arms_of_different_campaigns_are_not_pooled_unasked(opened):
         assert table.arms == {"x": ["A", "B"], "y": ["C", "D"]}
     with opened(content, ignore=("Campaign",)) as table:
         assert table.arms == {None: ["A", "B", "C", "D"]}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("arm,goal,users,wins\nA,x,900,5\nA,y,900,90\nB,x,800,9\nB,y,800,7", "each 'goal' has"),
+        ("arm,cumulative users,wins\nA,100,5\nA,200,9\nB,100,9", "running total"),
+        ("variant,bounced\nA,1\nB,0", "no column for the reward"),
+        ("variant,converted,count\nA,1,5\nA,1,2\nA,0,9\nB,0,3", "--count"),
+    ],
+)
+def test_figures_that_may_not_mean_what_they_seem_are_not_added_up(totals, content, message):
+    with pytest.raises(StreamTsError, match=message):
+        totals(content)
 
 
 def test_an_arm_may_be_called_total(totals):

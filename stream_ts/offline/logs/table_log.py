@@ -18,6 +18,7 @@ from stream_ts.offline.tables.context import Context
 from stream_ts.offline.tables.table import Rows, Table
 
 _WINDOW_MS = 1000
+_DAY_MS = 86_400_000
 _STRETCH_EVENTS = 100_000
 _MOST_WEIGHT = 1000
 
@@ -71,6 +72,11 @@ class TableLog:
         """Only sums are left out here. Decisions are left out as those of any log are."""
         if periods and not self.table.has_times:
             raise StreamTsError(f"--without needs the times of {self.name}: name them with --time")
+        if not self.table.has_clock and any(end % _DAY_MS for one in periods for end in one):
+            raise StreamTsError(
+                f"{self.name} has only dates, so --without cannot take part of a day: give whole "
+                "days, or name the hour's column too, as in --time date+hour"
+            )
         self._periods = periods
 
     def stretches(self) -> Iterator[Stretch]:

@@ -79,7 +79,11 @@ def _find_reward(roles: Roles) -> None:
         )
     ]
     texts = [c for c in roles.free if not (c.is_number or c.is_binary or c.is_date or c.is_label)]
-    if len(others) == 1 and not texts and roles.is_open("reward"):
+    if (
+        len(others) == 1
+        and not (texts or names.is_harm(others[0].name))
+        and roles.is_open("reward")
+    ):
         roles.take("reward", *others)
     roles.require("reward", sorted(others, key=lambda column: not column.is_binary))
 
@@ -156,8 +160,9 @@ def _is_frequency(roles: Roles, count: Column) -> bool:
     reward, labels = roles["reward"], _labels(roles)
     if names.is_plural(reward.name) or names.is_rate(reward.name):
         return False
-    if reward.is_binary and names.is_count(count.name):
-        return True
+    if reward.is_binary and names.is_only_a_count(count.name):
+        rows = list(zip(*(c.sample for c in roles.header if c is not count), strict=True))
+        return len(set(rows)) == len(rows)
     outcomes = len(set(zip(labels, reward.sample, strict=True)))
     is_split = outcomes == len(labels) and len(set(labels)) <= 0.75 * outcomes
     return is_split and (reward.is_binary or (names.is_count(count.name) and "0" in reward.values))

@@ -37,7 +37,9 @@ _FILLERS = {"id", "name", "key", "label", "code", "count", "total", "sum", "num"
 _RATES = {"rate", "ratio", "ctr", "cvr", "cr", "mean", "avg", "average", "per", "pct", "percent"}
 _COSTS = {"cost", "cpc", "cpm", "cpa", "share", "duration"}
 _AMOUNTS = {"revenue", "value", "amount", "sale", "spend", "profit", "earning", "gmv"}
-_COUNTS = {"count", "n", "freq", "frequency", "weight", "cnt", "total", "num", "size"}
+_COUNTS = {"count", "n", "freq", "frequency", "cnt", "num"}
+_SIZES = {"weight", "total", "size"}
+_HARMS = r"cost|loss|bounce|churn|error|fail|unsub|cancel|refund|latency|time|duration|regret"
 _NEGATIONS = {"not", "non", "no"}
 _IRREGULAR = {"tries": "try", "successes": "success", "losses": "loss"}
 _LAST_WHOLE, _NOUN, _LAST_NOUN = 10, 100, 1000
@@ -115,7 +117,21 @@ def is_amount(name: str) -> bool:
 
 def is_count(name: str) -> bool:
     """Whether it says only "how many", and not of what."""
-    return bool(words(name)) and {*words(name)} <= _COUNTS
+    return bool(words(name)) and {*words(name)} <= _COUNTS | _SIZES
+
+
+def is_only_a_count(name: str) -> bool:
+    """Unlike "total" or "weight", which may measure one try."""
+    return is_count(name) and bool({*words(name)} & _COUNTS)
+
+
+def is_harm(name: str) -> bool:
+    """Whether less of it is better."""
+    return bool(re.search(_HARMS, key(name)))
+
+
+def is_running_total(name: str) -> bool:
+    return bool({*words(name)} & {"cumulative", "cum", "cumul", "running", "cumsum"})
 
 
 def is_stamp(name: str) -> bool:

@@ -8,7 +8,7 @@ from stream_ts.offline.tables.columns import ROLES
 from stream_ts.offline.tables.roles import Roles
 from stream_ts.offline.tables.sheet import Sheet
 from stream_ts.offline.tables.times import time_cell
-from stream_ts.offline.tables.totals import TOTAL, drop_totals
+from stream_ts.offline.tables.totals import EVERYONE, TOTAL, drop_totals
 
 _MOST_TRIES = 1e13
 _COUNTS = ("tries", "count", "losses", "wins")
@@ -77,11 +77,12 @@ def _gather(sheet: Sheet, roles: Roles) -> None:
     # A column in which most cells say "total" is about something else.
     labels = [c.field for c in sheet.columns[:8] if not c.mostly(TOTAL)] + [cells["arm"]]
     labelled = " OR ".join(f"regexp_full_match({label}, '{TOTAL}')" for label in labels)
+    is_all = " OR ".join(f"regexp_full_match({label}, '{EVERYONE}')" for label in labels)
     # A remark is a sentence in the first cell, with nothing beside it.
     is_remark = rf"regexp_matches(c0, '\pL.* .* ') AND concat({', '.join(fields)}) = c0"
     sheet.db.execute(
         f"""CREATE TABLE cells AS SELECT n, line, coalesce({labelled}, false) AS labelled,
-                coalesce({is_remark}, false) AS is_remark,
+                coalesce({is_remark}, false) AS is_remark, coalesce({is_all}, false) AS is_all,
                 {", ".join(f"({sql})::VARCHAR AS {role}" for role, sql in cells.items())}
             FROM sheet""",
         [column.name for column in features],

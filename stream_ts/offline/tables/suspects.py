@@ -28,9 +28,11 @@ def objections(sheet: Sheet, roles: Roles, weighs: bool) -> Iterator[str]:
             FROM typed JOIN sheet USING (n, line) WHERE hash(n) % {step} = 0"""
     )
     yield from _counts(sheet, roles)
+    groupings = _groupings(sheet, roles)
+    if "tries" in roles:
+        yield from _recounts(sheet, roles, groupings)
     if weighs and "propensity" in roles:
         return
-    groupings = _groupings(sheet, roles)
     nested = [] if "propensity" in roles else [c for c in groupings if _is_above_arms(sheet, c)]
     for column in nested:
         yield (
@@ -125,6 +127,28 @@ def _counts(sheet: Sheet, roles: Roles) -> Iterator[str]:
         )
 
 
+def _recounts(sheet: Sheet, roles: Roles, groupings: list[Column]) -> Iterator[str]:
+    """Signs that rows count the same tries again, so that they must not be added up."""
+    name = roles["tries"].name
+    if names.is_running_total(name) and sheet.first(
+        "SELECT 1 FROM typed GROUP BY experiment, arm, segment HAVING count(*) > 1"
+    ):
+        yield f"{name!r} is a running total: keep only each arm's last row, or give daily figures"
+    for column in groupings:
+        # A report with a row for each metric repeats the arm's visitors.
+        (repeats,) = sheet.first(
+            f"""SELECT bool_and(kinds > 1 AND sizes = 1) AND count(DISTINCT size) > 1 FROM (
+                    SELECT count(DISTINCT {column.field}) AS kinds, count(DISTINCT tries) AS sizes,
+                           max(tries) AS size FROM joined GROUP BY experiment, arm, segment, time)"""
+        )
+        if repeats and not (column.is_date or names.rank("time", column.name) is not None):
+            yield (
+                f"each {column.name!r} has the same {name!r}, so it may count the same tries "
+                f"again: give --experiment-column {column.name!r} to keep them apart, or "
+                f"--ignore {column.name!r} to add them up"
+            )
+
+
 def _one_each(sheet: Sheet) -> bool:
     """Whether each arm has one row, or one a day."""
     query = (
@@ -148,14 +172,15 @@ def _could_be_tries(sheet: Sheet, roles: Roles, column: Column, summed: bool, ro
     is_reward = names.rank("reward", column.name) is not None
     if summed and ((bounds and (follows or rows <= _FEW_ROWS)) or _one_each(sheet)):
         return bool(bounds or not is_reward)
-    if rows <= _FEW_ROWS and least >= 10 and _is_split(sheet):
+    if names.is_only_a_count(column.name) or (least >= 10 and _is_split(sheet)):
         return True
     if is_fixed:  # Such as each arm's price.
         return False
     uneven = most - least > max(0.2 * most, _SIGMAS * spread * (2 / smallest_arm) ** 0.5)
     if is_reward or not (uneven and bounds):
         return False
-    return bool(_other_leader(sheet, f"sum(reward) / sum({count})"))
+    readings = f"sum(reward) / sum({count})", f"sum(reward * {count}) / sum({count})"
+    return any(_other_leader(sheet, reading) for reading in readings)
 
 
 def _is_split(sheet: Sheet) -> bool:

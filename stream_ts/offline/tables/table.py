@@ -88,6 +88,7 @@ class Table:
                    FROM sorted"""
             )
         )
+        (self.has_clock,) = sheet.first("SELECT bool_or(time % 86400000 > 0) FROM sorted")
         self.arms = self._arms()
 
     def chunks(self) -> Iterator[Rows]:

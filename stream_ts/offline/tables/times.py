@@ -94,7 +94,7 @@ def _clock(roles: Roles) -> list[Column]:
 
 
 def _spellings(unit: str) -> list[tuple[str, ...]]:
-    short = {"hour": "hr", "minute": "min", "second": "sec"}.get(unit, unit)
+    short = {"time": "timestamp", "hour": "hr", "minute": "min", "second": "sec"}[unit]
     return [(unit,), (short,), (unit, "of", "day"), (unit, "of", "the", "day"), ("event", unit)]
 
 

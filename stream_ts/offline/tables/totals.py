@@ -11,12 +11,13 @@ if TYPE_CHECKING:
 
 # "Total", "Total: Account" and "Red Total", but not "Total Gym sale".
 TOTAL = r"(?i)\s*((grand |sub-? ?)?totals?(\s*[-:(/].*| for .*)?|.+ total|sum|overall)\s*"
+EVERYONE = r"(?i)\s*\(?all( \pL+)?\)?\s*"
 _SIZE = "coalesce(tries, count, reward + losses)"
 _NO_ARM = f"coalesce(arm IN {(*BLANKS, '(not set)')}, true)"
 
 
 def drop_totals(sheet: Sheet, are_sums: bool) -> None:
-    """Works on the table `typed`, where `labelled` marks rows that some cell calls a total."""
+    """Works on `typed`, where `labelled` and `is_all` mark rows with a cell that sounds like one."""
     # A report may end with a line or two about itself.
     last = "(SELECT max(n) FROM typed WHERE NOT is_remark)"
     sheet.leave_out("typed", f"is_remark AND n > {last}", "a remark under the table")
@@ -41,6 +42,13 @@ def _drop_from_sums(sheet: Sheet) -> None:
                     list(DISTINCT lower(arm)) OVER (), lower(arm)[:-7]))"""
     )
     sheet.leave_out("typed", "n IN (FROM totals)", "totals")
+    # "All users" may be an audience like any other, unless it holds the arm's other rows.
+    sheet.leave_out(
+        "typed",
+        f"""n IN (SELECT n FROM typed QUALIFY is_all AND {_SIZE} / sum({_SIZE}) FILTER (NOT is_all)
+                  OVER (PARTITION BY experiment, arm, time) BETWEEN 0.98 AND 1.02)""",
+        "totals",
+    )
     # In any language, a last row that equals the sum of the others is their total.
     sheet.leave_out(
         "typed",
