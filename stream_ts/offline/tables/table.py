@@ -17,6 +17,7 @@ from stream_ts.offline.files import Progress, unreported
 from stream_ts.offline.tables import suspects
 from stream_ts.offline.tables.columns import Columns
 from stream_ts.offline.tables.guessing import guess_roles
+from stream_ts.offline.tables.ordering import sort_rows
 from stream_ts.offline.tables.outcomes import add_outcomes
 from stream_ts.offline.tables.roles import Roles, as_given
 from stream_ts.offline.tables.rows import convert
@@ -81,7 +82,7 @@ class Table:
             raise StreamTsError(f"{error}{took}") from None
         self.summary = _DSJSON_SUMMARY if sheet.is_dsjson else roles.summary()
         self.are_sums = roles.are_sums()
-        self._sort()
+        sort_rows(sheet, self.are_sums, [field.name for field in fields(Rows)])
         self.rows, self.smallest_reward, self.largest_weight, self.has_times, self.has_features = (
             sheet.first(
                 """SELECT count(*), min(reward), max(weight), min(time) >= 0, count(context) > 0
@@ -124,43 +125,6 @@ class Table:
         self.notes += [note for names in arms.values() for note in lookalikes("arms", names)][:1]
         self.notes += lookalikes("segments", sorted(name for (name,) in segments.fetchall()))
         return arms
-
-    def _sort(self) -> None:
-        """A learner would take a file that is sorted by arm or by reward for a trend. So there,
-        rows of one time are spread evenly among each other."""
-        order = "n"
-        if not self.are_sums and self._is_grouped():
-            alike = "PARTITION BY time, experiment, arm, wins"
-            order = f"""(row_number() OVER ({alike} ORDER BY hash(n)) - 0.5)
-                        / count(*) OVER ({alike}), hash(n)"""
-        self._sheet.db.execute(
-            f"""CREATE TABLE sorted AS SELECT {", ".join(one.name for one in fields(Rows))} FROM (
-                    SELECT * REPLACE (
-                        coalesce(time, -1) AS time,
-                        coalesce(position - (SELECT least(min(position), 1) FROM typed), 0)::BIGINT
-                        AS position) FROM typed)
-                ORDER BY time, {order};
-                DROP TABLE sheet; DROP TABLE cells; DROP TABLE typed"""
-        )
-
-    def _is_grouped(self) -> bool:
-        """Whether rows of one time follow one like them far more often than chance has it."""
-        (grouped,) = self._sheet.first(
-            """WITH steps AS (
-                   SELECT arm != lag(arm) OVER tied AS new_arm,
-                          wins != lag(wins) OVER own AS new_end,
-                          1 - count(*) OVER (PARTITION BY time, experiment, arm)
-                              / count(*) OVER (PARTITION BY time, experiment) AS other_arms,
-                          1 - count(*) OVER (PARTITION BY time, experiment, arm, wins)
-                              / count(*) OVER (PARTITION BY time, experiment, arm) AS other_ends
-                   FROM typed WHERE (position IS NULL OR id IS NULL) AND (time IS NULL OR time IN (
-                       SELECT time FROM typed GROUP BY time HAVING count(*) > 9))
-                   WINDOW tied AS (PARTITION BY time, experiment ORDER BY n),
-                          own AS (PARTITION BY time, experiment, arm ORDER BY n))
-               SELECT 5 * count_if(new_arm) + 5 < sum(other_arms)
-                   OR 3 * count_if(new_end) + 5 < sum(other_ends) FROM steps"""
-        )
-        return bool(grouped)
 
 
 def _roles(sheet: Sheet, columns: Columns) -> Roles:

@@ -17,7 +17,7 @@ _NO_ARM = f"coalesce(arm IN {(*BLANKS, '(not set)')}, true)"
 
 
 def drop_totals(sheet: Sheet, are_sums: bool) -> None:
-    """Works on `typed`, where `labelled` and `is_all` mark rows with a cell that sounds like one."""
+    """Works on `typed`, where `labelled` and `is_all` mark the rows that sound like totals."""
     # A report may end with a line or two about itself.
     last = "(SELECT max(n) FROM typed WHERE NOT is_remark)"
     sheet.leave_out("typed", f"is_remark AND n > {last}", "a remark under the table")
