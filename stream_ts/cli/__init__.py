@@ -20,7 +20,12 @@ COMMANDS = {
     "send": "Write JSON Lines events to Kafka.",
     "tail": "Follow decisions or rejects.",
     "status": "Show the report of a running install.",
-    "export": "Write an install's events and decisions as one log.",
+    "reset": "Make an experiment start again, with the same settings.",
+    "delete": "Free all of an experiment.",
+    "forget": "Drop all that the state holds about a user.",
+    "backup": "Save an install's whole state in a file.",
+    "restore": "Make a new install from a backup, with any name or partition count.",
+    "export": "Write an install's events and decisions as one log, or as rows for a warehouse.",
     "replay": "Rebuild the report from a log, without a broker.",
     "evaluate": "Estimate what another policy would have earned on a log.",
     "simulate": "Measure a configuration's regret on simulated visitors.",
@@ -41,7 +46,7 @@ class _Commands(click.Group):
             return None
         command: click.Command = import_module(f"{__name__}.{cmd_name}").command
         for parameter in command.params:
-            if isinstance(parameter, click.Option) and not parameter.envvar:
+            if isinstance(parameter, click.Option) and parameter.envvar is None:
                 parameter.envvar = variable(max(parameter.opts, key=len))
         return command
 
@@ -68,7 +73,7 @@ class _Commands(click.Group):
 def main() -> None:
     """Thompson sampling on Kafka.
 
-    Every option can also be set in the environment: --kafka-port as STREAM_TS_KAFKA_PORT.
+    Every option but --yes can also be set in the environment: --kafka-port as STREAM_TS_KAFKA_PORT.
     """
     if isinstance(sys.stdout, TextIOWrapper):  # Not every locale can spell every arm's name.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,0 +1,1 @@
+"""An install's whole state as one file, and back into another install."""
