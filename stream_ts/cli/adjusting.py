@@ -23,6 +23,8 @@ from stream_ts.offline.replay.replay import Replay
 from stream_ts.offline.replay.without import Without
 from stream_ts.serving.change import make_changes
 
+_ROUNDING_S = 0.0005
+
 
 class Install:
     """The install that a replay's result is for. `header` is the log's."""
@@ -47,6 +49,8 @@ class Install:
 
     def repair(self, names: list[str], whole: Replay, repaired: Replay, without: Without) -> None:
         before, after, now_ms = whole.homes(), repaired.homes(), round(time.time() * 1000)
+        for name in names:
+            self._check_not_restarted(before[name].model(name))
         events = [one for n in names for one in repair(n, before[n], after[n], without, now_ms)]
         ours = {(event.experiment, event.id) for event in events}
         for earlier in self._adjusted_since_export({text(name) for name, _ in ours}):
@@ -65,6 +69,13 @@ class Install:
                 "twice: name another experiment, or repair this one with --without and --apply"
             )
         self._send(warm_start(source, self.target(name), changes))
+
+    def _check_not_restarted(self, exported: Model) -> None:
+        if _began(self.target(exported.name)) > _began(exported) + _ROUNDING_S:
+            raise StreamTsError(
+                f"{exported.name!r} has been reset or made anew since the log was exported, so it "
+                "no longer has those counts: export again"
+            )
 
     def _adjusted_since_export(self, names: set[str]) -> Iterator[Adjust]:
         positions, topic = self.check_repair().positions, self._connection.topics.events
@@ -88,3 +99,7 @@ class Install:
                 for field in ("selections", "wins", "losses")
             )
             note(f"{printable(name)} now has this change, once however often it is sent: {sums}.")
+
+
+def _began(model: Model) -> float:
+    return max((change.time for change in model.changes if change.kind != "update"), default=0)

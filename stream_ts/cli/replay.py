@@ -128,7 +128,8 @@ def _replay(
 
     models = only_experiment(log.name, replay.models(), experiment)
     if explain:
-        if not (told := [one for one in stories(replay, explain) if one["experiment"] in models]):
+        told = [one for one in stories(replay, explain) if experiment in (None, one["experiment"])]
+        if not told:
             raise StreamTsError(f"{log.name} has no decision with the id {explain!r}")
         print_stories(told, as_json)
         return
@@ -185,5 +186,4 @@ def _remarks(
     elif header and header.events not in (None, read):
         yield f"The log has {read:,} events, but was exported with {header.events:,}."
     if verifier:
-        verifier.finish()
-        yield f"Verified {verifier.count:,} decisions: each is what the engine makes of the log."
+        yield from verifier.finish()

@@ -51,7 +51,9 @@ def _head(story: dict[str, Any]) -> Iterator[str]:
     yield f"Decision {story['id']!r} of {story['experiment']!r}{segment}, at {story['time']}"
     happened, made = _spelled(story["happened"]), story["recomputed"]
     yield f"Chosen: {happened}"
-    if not made:
+    if story["kept_from"]:
+        yield f"The user kept it from decision {story['kept_from']!r}. The posteriors by then:"
+    elif not made:
         yield "It was chosen outside the workers. These are the log's posteriors at that time:"
     elif _spelled(made) != happened:
         yield f"Replay would have chosen {_spelled(made)}, from these posteriors:"
@@ -65,12 +67,21 @@ def _tail(story: dict[str, Any]) -> Iterator[str]:
     yield ""
     for event in story["events"]:
         details = [
-            f"{key} {event[key]!r}" for key in ("arm", "value") if event.get(key) is not None
+            f"{key} {event[key]!r}"
+            for key in ("arm", "user", "goal", "value")
+            if event.get(key) is not None
         ]
         what = event["type"] + (f" ({', '.join(details)})" if details else "")
         why = f": {event['message']}" if "message" in event else ""
         yield f"line {event['line']}, {event['time']}: {what}: {_OUTCOMES[event['outcome']]}{why}"
     fates = ", ".join(f"{arm!r} {fate}" for arm, fate in story["fates"].items())
+    for arm, total in story["rewards"].items():
+        sums = [f"{total:g}"] * (total not in (0, 1))
+        sums += [
+            f"{value:g} of goal {goal!r}" for goal, value in story["goals"].get(arm, {}).items()
+        ]
+        if sums:
+            yield f"{arm!r} earned {' and '.join(sums)}."
     yield f"Outcome: {fates}. Its window ends at {story['closes']}."
 
 

@@ -125,9 +125,11 @@ def _built(run: _Run) -> Model:
 
 
 def _checked(name: str, model: Model) -> Model:
-    """Raises now, and not at each use, if the arrays are too short for the arms and segments."""
+    """Raises now what would otherwise be raised at each use."""
     if model.name != name:
         raise ValueError(f"it has the name {model.name!r}")
-    for last_row in (model.counts, model.evidence, model.posteriors):
-        last_row("")
+    if any(
+        len(row("")) != len(model.arms) for row in (model.counts, model.evidence, model.posteriors)
+    ):
+        raise ValueError("its arrays are too short for its arms and segments")
     return model

@@ -11,6 +11,7 @@ keys add a bank and the part's number. A new run takes a bank that the run befor
 import cramjam
 import msgspec
 
+from stream_ts.arrays import NEVER
 from stream_ts.engine import watermark
 from stream_ts.engine.watermark import Progress
 from stream_ts.events.stored import read_stored
@@ -76,5 +77,5 @@ def decode_published(topic: str, raw: bytes) -> Published:
         for name in _COMPRESSED_IN_VERSION_1:
             setattr(model, name, bytes(cramjam.lz4.decompress_block(getattr(model, name))))
     if published.version == 1 and published.partition:
-        published.partition.rules_from = published.partition.position
+        published.partition.rules_from = NEVER
     return published

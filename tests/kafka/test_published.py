@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from stream_ts.engine.routing import open_parcel
+from stream_ts.engine.routing import open_routed
 from stream_ts.errors import StreamTsError
 from stream_ts.kafka.published import decode_progress, decode_published
 
-MODEL, PARTITION, PROGRESS, PARCEL = (
+MODEL, PARTITION, PROGRESS, ROUTED = (
     (Path(__file__).parent / "records-1.jsonl").read_bytes().splitlines()
 )
 
@@ -19,10 +19,10 @@ def test_version_1_models_open_whole():
     assert decode_published("models", PARTITION).partition.ledger["read"] == 2
 
 
-def test_version_1_progress_and_parcels_open_whole():
+def test_version_1_progress_and_routed_records_open_whole():
     progress = decode_progress("progress", PROGRESS)
     assert (progress.position, progress.until, progress.ends) == (8, 5000, [1, 2])
-    batch = open_parcel(PARCEL, 9000, {})
+    batch = open_routed(ROUTED, 9000, {})
     assert (batch.events[0].id, batch.times, batch.origin(0)["offset"]) == ("r", [6000], 7)
 
 

@@ -65,4 +65,4 @@ def played(requests=300, marked=True, asking=None, **settings):
             engine.process(log[-1:])
     log.append(tick(START + 1 + requests))
     engine.process(log[-1:])
-    return [{"type": "export", "version": 1}] * marked + log, engine
+    return [{"type": "export", "version": 2}] * marked + log, engine

@@ -9,7 +9,7 @@ from confluent_kafka.admin import AdminClient
 
 from stream_ts.kafka.reading import end_offsets
 from tests.offline.logs import counts, event, invoke, read, replayed, write
-from tests.support import produce, read_topic, wait_for
+from tests.support import produce, read_topic, run, wait_for
 
 ARMS = ["a", "b", "c"]
 SETTINGS = {
@@ -187,3 +187,62 @@ def test_a_repair_and_a_warm_start_apply_once_and_keep_newer_events(
         expected = [sum(pair) for pair in zip(wanted[arm], more[arm], strict=True)]
         assert counts(live)["home"][arm] == expected
         assert (figures["alpha"], figures["beta"]) == (1 + expected[1], 1 + expected[2])
+
+
+def test_users_sums_goals_and_features_through_reset_delete_and_forget(
+    connection, processes, tmp_path
+):
+    path, chance = tmp_path / "log.jsonl", random.Random(1)
+    processes.worker(connection, "--partitions", 2)
+    shop = {"reward": "amount", "sticky": True, "goals": ["buy", "see"], "window": "1h"}
+    made = [
+        event("experiment", experiment="home", arms=ARMS, window="2s", learner="contextual"),
+        event("experiment", experiment="shop", arms=ARMS, **shop),
+    ]
+
+    def traffic(numbers):
+        for n in numbers:
+            user, paid = f"u{n % 40}", {"goal": chance.choice(["buy", "see"]), "reward_id": f"o{n}"}
+            yield event("request", None, f"h{n}", "home", features={"hour": n % 24}, page=n)
+            yield event("click", None, f"h{n - n % 3}", "home")
+            yield event("request", None, f"s{n}", "shop", user=user)
+            yield event(
+                "reward", None, None, "shop", user=user, value=chance.choice([9, -4]), **paid
+            )
+
+    produce(connection, [*made, *traffic(range(60))])
+    export(connection, stale := tmp_path / "stale.jsonl")
+    assert (
+        "60 selections"
+        in invoke("reset", "home", connection=connection, input="n", fails=True).stderr
+    )
+    assert sum(arm[0] for arm in counts(status(connection))["home"].values()) == 60
+    invoke("reset", "home", connection=connection, input="y")
+    invoke("delete", "shop", "--yes", connection=connection)
+    assert counts(status(connection)) == {"home": {arm: [0] * 4 for arm in ARMS}}
+    assert (
+        "no experiment"
+        in invoke("delete", "shop", "--yes", connection=connection, fails=True).stderr
+    )
+    repair = "--experiment", "home", "--apply", "--without", "0..1"
+    assert (
+        "been reset" in invoke("replay", stale, *repair, connection=connection, fails=True).stderr
+    )
+
+    produce(connection, [made[1], *traffic(range(100))])
+    invoke("forget", "u7", connection=connection)
+    own = event("decision", None, "own", "home", arm="a")
+    produce(connection, [*traffic(range(100, 140)), own])
+    live = assert_agrees_with_status(connection, path)
+    assert sum(arm[0] for arm in counts(live)["shop"].values()) == 41
+    for arm, figures in replayed(path)["experiments"]["shop"]["arms"].items():
+        now = live["experiments"]["shop"]["arms"][arm]
+        assert (figures["reward_total"], figures["goals"]) == (now["reward_total"], now["goals"])
+
+    export(connection, rows := tmp_path / "rows.jsonl", "--rows", "--experiment", "home")
+    assert sorted(row["page"] for row in read(rows) if row["id"] != "own") == sorted(
+        [*range(60), *range(140)]
+    )
+    count = 1 + sum(end_offsets(connection, connection.topics.decisions))
+    tail = run("tail", "--from-start", "--count", count, connection=connection).stdout
+    assert own in map(json.loads, tail.splitlines())

@@ -110,7 +110,7 @@ def test_refused_events_are_named_by_line_and_the_rest_count(path):
         (b'{"name": "a package"}\n', "has no events"),
         (b"Dear diary\n", "log.jsonl"),
         (gzip.compress(json.dumps(EXPERIMENT).encode(), mtime=0)[:-9], "unfinished gzip"),
-        (b'{"type":"export","version":2,"positions":{}}\n', "version 2.*upgrade"),
+        (b'{"type":"export","version":3,"positions":{}}\n', "version 3.*upgrade"),
         (b'{"type":"export","version":1}\n' * 2, "line 2.*first line"),
     ],
 )

@@ -2,11 +2,14 @@
 
 import heapq
 from collections.abc import Callable, Iterator
+from itertools import groupby
+from operator import itemgetter
 
-from stream_ts.engine.layout import NEVER
+from stream_ts.arrays import NEVER
 from stream_ts.engine.routing import home_of
 from stream_ts.engine.shard import Shard
 from stream_ts.events.codec import encode
+from stream_ts.events.messages import RULES, Rules
 from stream_ts.kafka.admin import cluster_id
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.feed import ModelFeed
@@ -41,9 +44,16 @@ class Export:
         ]
         total = sum(cut.position for cut in cuts)
         self.partitions = [
-            PartitionLog(Shard(topics.events, cut.partition, count), cut, scope, spool)
+            PartitionLog(
+                Shard(topics.events, cut.partition, count, cut.rules_from),
+                cut,
+                _skipped(feed, topics.events, cut.partition),
+                scope,
+                spool,
+            )
             for cut in cuts
         ]
+        self._is_upgraded = any(cut.rules_from != NEVER for cut in cuts)
         with open_reader(connection) as reader:
             # Decisions first, so that each of them has its request among the events.
             decisions, events = reader.spans(topics.decisions), reader.spans(topics.events)
@@ -62,11 +72,12 @@ class Export:
             since=scope.since / 1000 or None,
             until=None if scope.until == NEVER else scope.until / 1000,
             trimmed=[partition.number for partition in self.partitions if partition.is_trimmed],
+            restored=any(partition.is_restored for partition in self.partitions),
             senders_times=reader.saw_senders_times,
         )
 
     def blocks(self) -> Iterator[bytes]:
-        """The log, in pieces that end with a line."""
+        """The log, in pieces that end with a line. All that 0.2.0's rules counted comes first."""
         yield encode(self.header) + b"\n"
         partitions = [partition for partition in self.partitions if partition.events]
         # No tick for all may pass a worker's own watermark, or an event that is yet to come.
@@ -75,17 +86,23 @@ class Export:
 
         def watched(partition: PartitionLog) -> Iterator[Row]:
             for row in partition.rows():
-                floors[partition.number] = row[1]
+                floors[partition.number] = row[2]
                 yield row
             floors[partition.number] = NEVER
 
-        ticked = 0
+        ticked, rules = 0, RULES
         for rows in in_lists(heapq.merge(*map(watched, partitions)), _EVENTS_A_TICK):
-            lines = [row[3] for row in rows]
+            lines = []
+            for own_rules, some in groupby(rows, itemgetter(0)):
+                lines += [encode(Rules(own_rules))] * (own_rules != rules)
+                lines += [row[-1] for row in some]
+                rules = own_rules
             if (safe := min(watermark, *floors.values())) > ticked:
                 lines.append(tick_line(ticked := safe))
             yield b"\n".join([*lines, b""])
             self._advance((1 - _READING_SHARE) * len(rows) / (self.header.events or 1))
+        if rules != RULES and self._is_upgraded:
+            yield encode(Rules(RULES)) + b"\n"
         for partition in self.partitions:
             last = [tick_line(partition.watermark, partition.number)] * bool(partition.events)
             yield b"\n".join([*partition.strays, *last, b""])
@@ -96,3 +113,8 @@ class Export:
     def _advance(self, share: float) -> None:
         self._share += share
         self._progress(self._share)
+
+
+def _skipped(feed: ModelFeed, topic: str, partition: int) -> list[int]:
+    heard = feed.progress.get((topic, partition))
+    return heard[0].skipped if heard else []

@@ -8,10 +8,12 @@ from stream_ts.engine.batch import Batch
 from stream_ts.errors import Refused
 from stream_ts.events import codec
 from stream_ts.events.messages import Experiment
+from stream_ts.events.settings import Arm
 from stream_ts.model.model import Model
 from stream_ts.offline.logs.format import LoggedTick, Unreadable, one_line
 
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_SINCE_RULES_2 = ("learner", "sticky", "goals", "winner")
 
 
 def stamped(raw: bytes, time: int, marks: bytes = b"") -> bytes:
@@ -39,9 +41,15 @@ def tick_line(time: int, partition: int | None = None) -> bytes:
     return codec.encode(LoggedTick(time / 1000, partition))
 
 
-def settings_lines(model: Model, time: int) -> list[bytes]:
+def settings_lines(model: Model, time: int, rules: int) -> list[bytes]:
     """Events that give an experiment a model's settings, and every arm that it has had."""
-    events = [Experiment(experiment=model.name, **msgspec.structs.asdict(model.settings))]
-    if model.arms != list(model.settings.arm_map()):
-        events.insert(0, Experiment(experiment=model.name, arms=list(model.arms)))
+    settings, own = msgspec.structs.asdict(model.settings), model.settings.arm_map()
+    if rules == 1:
+        settings = {name: value for name, value in settings.items() if name not in _SINCE_RULES_2}
+        settings["arms"] = {
+            name: Arm(arm.prior, arm.value, arm.paused) for name, arm in own.items()
+        }
+    events = [Experiment(experiment=model.name, **settings)]
+    if (arms := list(filter(None, model.arms))) != list(own):
+        events.insert(0, Experiment(experiment=model.name, arms=[*arms]))
     return [stamped(codec.encode(event), time) for event in events]

@@ -13,26 +13,27 @@ from typing import Any
 
 import msgspec
 
+from stream_ts.arrays import NEVER
 from stream_ts.engine.batch import Batch
-from stream_ts.engine.layout import NEVER
-from stream_ts.engine.routing import PREFIX, Parcel, Records
+from stream_ts.engine.routing import PREFIX, Records, Routed, input_name
 from stream_ts.engine.shard import Shard
 from stream_ts.errors import Refused
 from stream_ts.events.codec import UNREADABLE
-from stream_ts.events.messages import Adjust, Experiment, Request, Tick
+from stream_ts.events.messages import RULES, Adjust, Delete, Experiment, Request, Rules, Tick
 from stream_ts.events.values import text
 from stream_ts.kafka.published import Partition
 from stream_ts.kafka.reading import Reader
 from stream_ts.kafka.topics import Topics
 from stream_ts.model.model import Model
+from stream_ts.offline.backup.format import is_restored
 from stream_ts.offline.export import lines as spell
 from stream_ts.offline.export.answers import Answers
-from stream_ts.offline.logs.format import Unreadable, decode_lines
+from stream_ts.offline.logs.format import Unreadable, decode_lines, under_rules
 from stream_ts.offline.replay.replay import TracedEngine
 from stream_ts.offline.spool import Place, Spool
 
-# The latest time so far, the earliest from here on, the partition, and an event with its answer.
-Row = tuple[int, int, int, bytes]
+# The rules, the latest time so far, the earliest from here on, the partition, and an event's lines.
+Row = tuple[int, int, int, int, bytes]
 
 
 @dataclass(frozen=True)
@@ -47,16 +48,21 @@ class Scope:
 class PartitionLog:
     """`events` counts those in scope, and `unanswered` their decisions that the topic lacks."""
 
-    def __init__(self, shard: Shard, cut: Partition, scope: Scope, spool: Spool) -> None:
+    def __init__(
+        self, shard: Shard, cut: Partition, skipped: list[int], scope: Scope, spool: Spool
+    ) -> None:
+        """`skipped` are offsets that an operator had the workers reject unread."""
         self.number, self.watermark = cut.partition, min(cut.watermark, scope.until)
         self.events = self.unanswered = 0
-        self.is_trimmed = False
+        self.is_trimmed = self.is_restored = False
         self.strays: list[bytes] = []
         self._shard, self._cut, self._scope, self._spool = shard, cut, scope, spool
-        self._engine = TracedEngine(in_order=False)
-        # Each block of lines and times, and the earliest time in it.
+        self._engine = TracedEngine(in_order=False, rules=1)
+        self._skipped = set(skipped)
+        # Each block of lines and times, the earliest time in it, and its rules.
         self._blocks: list[Place] = []
         self._earliest: list[int] = []
+        self._rules: list[int] = []
         # By block and index: answers to events that were held until a later block.
         self._late: dict[int, dict[int, bytes]] = defaultdict(dict)
         self._adjusts: dict[int, list[int]] = defaultdict(list)
@@ -78,8 +84,10 @@ class PartitionLog:
         (events, decisions), position = spans, self._cut.position
         self._lost_start = events.start > 0
         self.is_trimmed = self._lost_start or decisions.start > 0
-        for records in reader.records(topics.events, self.number, range(events.start, position)):
-            self._keep(len(self._blocks), *self._spell(records))
+        for rules, records in self._records(reader, topics, range(events.start, position)):
+            self.is_restored |= is_restored(records)
+            self._lost_start |= self.is_restored
+            self._keep(len(self._blocks), *self._spell(records, rules), rules)
             done(len(records.values) / (position - events.start) / 3)
         if self._lost_start:
             self._restore_settings(models)
@@ -94,10 +102,10 @@ class PartitionLog:
                 done(1 / len(self._blocks) / 3)
             # The workers have gone on. What they have decided since is not in the export.
             newer = range(max(position, events.start), events.stop)
-            for records in reader.records(topics.events, self.number, newer):
+            for rules, records in self._records(reader, topics, newer):
                 if not answers.unclaimed:
                     break
-                self._claim(-1, *self._spell(records), answers)
+                self._claim(-1, *self._spell(records, rules), rules, answers)
             self.strays = [
                 spell.answer_line(raw, time)
                 for time, raw in answers.strays(only_rivals=self._lost_start)
@@ -118,29 +126,47 @@ class PartitionLog:
             for line, time, earliest in zip(lines, times, floors, strict=True):
                 if line:
                     latest = max(latest, time)
-                    yield latest, earliest, self.number, line
+                    yield self._rules[block], latest, earliest, self.number, line
+
+    def _records(
+        self, reader: Reader, topics: Topics, offsets: range
+    ) -> Iterator[tuple[int, Records]]:
+        """The events topic's records, each lot with the rules that it was counted under."""
+        for records in reader.records(topics.events, self.number, offsets):
+            kept = records.without(self._skipped) if self._skipped else records
+            for rules, some in zip((1, RULES), kept.split(self._cut.rules_from), strict=True):
+                if some.offsets:
+                    yield rules, some
 
     def _floors(self) -> list[int]:
         """For each block, the earliest time in those after it."""
         return list(accumulate(reversed(self._earliest), min, initial=NEVER))[-2::-1]
 
-    def _keep(self, block: int, lines: list[bytes], times: list[int]) -> None:
+    def _keep(self, block: int, lines: list[bytes], times: list[int], rules: int) -> None:
         if lines:
+            self._rules.insert(block, rules)
             self._blocks.insert(block, self._spool.put([lines, times]))
             self._earliest.insert(block, min(times))
 
-    def _spell(self, records: Records) -> tuple[list[bytes], list[int]]:
+    def _spell(self, records: Records, rules: int) -> tuple[list[bytes], list[int]]:
         """The lines and times of the events that these records gave this partition's engine."""
         if self._lost_start:
             self._landed = self._landed or records.times[0]
             _resume_marks(self._shard.marks, records.values)
+        if rules == RULES:
+            self._shard.engine.upgrade()
         batch: Any = self._shard.sort(records)
+        if rules != RULES:
+            batch.read_by(rules)
         self._shard.router.take()
         wanted, own = self._scope.experiment, []
         for index, event in enumerate(batch.events):
             if isinstance(event, Refused):
                 own += [index] * (wanted is None)
-            elif not isinstance(event, Tick) and wanted in (None, name := text(event.experiment)):
+            elif not isinstance(event, Tick | Rules) and wanted in (
+                None,
+                name := text(event.experiment),
+            ):
                 own.append(index)
                 self._has_settings.setdefault(name, isinstance(event, Experiment))
         times = [batch.times[index] for index in own]
@@ -149,18 +175,19 @@ class PartitionLog:
     def _restore_settings(self, models: list[Model]) -> None:
         time = min(self._earliest, default=self._cut.watermark)
         lacking = (model for model in models if not self._has_settings.get(model.name))
-        lines = [line for model in lacking for line in spell.settings_lines(model, time)]
-        self._keep(0, lines, [time] * len(lines))
+        rules = min(self._rules, default=RULES)
+        lines = [line for model in lacking for line in spell.settings_lines(model, time, rules)]
+        self._keep(0, lines, [time] * len(lines), rules)
 
     def _answer(self, block: int, answers: Answers) -> None:
         """Put a block's answers after their events, and empty its lines that are out of scope."""
         lines, times = self._spool.get(self._blocks[block])
-        events = self._claim(block, lines, times, answers)
+        events = self._claim(block, lines, times, self._rules[block], answers)
         late, scope = self._late.pop(block, {}), self._scope
         for index, time in enumerate(times):
             # Settings from before the period still hold in it.
             if time >= scope.until or (
-                time < scope.since and type(events[index]) is not Experiment
+                time < scope.since and type(events[index]) not in (Experiment, Delete)
             ):
                 lines[index] = b""
                 continue
@@ -172,10 +199,15 @@ class PartitionLog:
         self._blocks[block] = self._spool.put([lines, times])
 
     def _claim(
-        self, block: int, lines: list[bytes], times: list[int], answers: Answers
+        self, block: int, lines: list[bytes], times: list[int], rules: int, answers: Answers
     ) -> list[Any]:
         """Run lines through the engine to see which get a decision. Returns their events."""
-        events = [e.refusal() if type(e) is Unreadable else e for e in decode_lines(lines, NEVER)]
+        events = decode_lines(lines, NEVER)
+        if rules != RULES:
+            events = under_rules(rules, lines, events)
+        elif self._engine.rules != RULES:
+            self._engine.upgrade()
+        events = [event.refusal() if type(event) is Unreadable else event for event in events]
         self._engine.feed(Batch(lines, events, lambda index: {"at": (block, index)}, times))
         batch: Any
         for batch, outputs in self._engine.take_steps():
@@ -195,9 +227,9 @@ class PartitionLog:
 
 
 def _resume_marks(marks: dict[str, int], values: Sequence[bytes | None]) -> None:
-    """Take the oldest parcel left from each origin as the next that was due."""
+    """Take the oldest routed record left from each origin as the next that was due."""
     for raw in values:
         if raw and raw.startswith(PREFIX):
             with suppress(*UNREADABLE):
-                parcel = msgspec.json.decode(raw, type=Parcel)
-                marks.setdefault(f"{parcel.topic}:{parcel.partition}", parcel.after)
+                routed = msgspec.json.decode(raw, type=Routed)
+                marks.setdefault(input_name(routed.topic, routed.partition), routed.after)

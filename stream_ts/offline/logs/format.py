@@ -10,19 +10,19 @@ from msgspec import Meta
 from stream_ts.errors import Refused, check_version
 from stream_ts.events import codec
 from stream_ts.events.messages import (
-    Adjust,
     Click,
+    Control,
     Decision,
-    Experiment,
     Impression,
     Reject,
     Request,
     Reward,
+    Rules,
     Tick,
     Time,
 )
 
-VERSION = 1
+VERSION = 2
 _ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
 
 
@@ -42,10 +42,15 @@ class Header(msgspec.Struct, tag_field="type", tag="export", omit_defaults=True)
     since: Annotated[float, Meta(ge=0, lt=1e11)] | None = None
     until: Annotated[float, Meta(ge=0, lt=1e11)] | None = None
     trimmed: list[int] = []
+    restored: bool = False
     senders_times: bool = False  # Some records are older than the topic's use of broker times.
 
     def gap(self) -> str | None:
         """How the log falls short of all that its experiments have seen, if it does."""
+        if self.restored:
+            return (
+                "the install was restored from a backup, and the events from before are not in it"
+            )
         if self.trimmed:
             return f"Kafka had deleted the oldest records of {len(self.trimmed)} of its partitions"
         if self.senders_times:
@@ -93,9 +98,10 @@ class Claim(msgspec.Struct):
     id: Any = None
     version: Any = None
     original: Any = None
+    answer: Any = False
 
 
-_Line = Experiment | Request | LoggedDecision | Impression | Reward | Click | LoggedTick | Adjust
+_Line = Request | LoggedDecision | Impression | Reward | Click | LoggedTick | Control | Rules
 _decode = msgspec.json.Decoder(_Line | Unreadable).decode
 
 
@@ -115,8 +121,29 @@ def _decode_line(raw: bytes, longest: int) -> Any:
     try:
         return _decode(raw)
     except codec.UNREADABLE as error:
-        refusal = codec.decode(raw)
-        return refusal if isinstance(refusal, Refused) else Refused("bad_event", str(error))
+        event = codec.decode(raw)  # It may find a better message, or quoted numbers.
+        is_own = isinstance(event, Tick) or _claim(raw).answer is not False
+        return (
+            Refused("bad_event", str(error))
+            if is_own and type(event) is not Refused
+            else _as_line(event)
+        )
+
+
+def under_rules(rules: int, raws: Sequence[bytes], lines: list[Any]) -> list[Any]:
+    """What `decode_lines` gave, with each event as earlier rules read it."""
+    return [
+        line if _is_logs_own(line) else _as_line(event)
+        for line, event in zip(lines, codec.decode_all(raws, rules), strict=True)
+    ]
+
+
+def _is_logs_own(line: Any) -> bool:
+    return type(line) in (Rules, LoggedTick, Unreadable) or getattr(line, "answer", False)
+
+
+def _as_line(event: Any) -> Any:
+    return LoggedDecision(*msgspec.structs.astuple(event)) if type(event) is Decision else event
 
 
 def claim_of(raw: bytes) -> Claim:

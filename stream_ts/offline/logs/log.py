@@ -13,15 +13,22 @@ from stream_ts.arrays import NONE
 from stream_ts.compiled import Array
 from stream_ts.errors import Refused, StreamTsError
 from stream_ts.events.lines import line_blocks
-from stream_ts.events.messages import Adjust, Experiment, Request
+from stream_ts.events.messages import RULES, Adjust, Experiment, Request, Rules
 from stream_ts.events.values import time_ms
 from stream_ts.offline.files import Progress, opened, unreported
-from stream_ts.offline.logs.format import LoggedDecision, decode_lines, moment, read_header
+from stream_ts.offline.logs.format import (
+    LoggedDecision,
+    decode_lines,
+    moment,
+    read_header,
+    under_rules,
+)
 from stream_ts.offline.logs.pairing import Pairer, take_marked
 from stream_ts.offline.logs.stretch import Stretch
 from stream_ts.offline.spool import in_lists, sorted_on_disk
 
 _STRETCH_LINES = 16_384
+_NO_TIMES = np.empty(0)
 # An export spells out the bytes of an unreadable record, at up to six characters each.
 _EXPORT_LINE_BYTES = 7 * limits.REJECT_BYTES
 
@@ -89,12 +96,33 @@ class Log:
 
     def _decoded(self, blocks: Iterable[_Block]) -> Iterator[Stretch]:
         time = 0
-        for raws, lines in self._unbroken(blocks):
-            events = decode_lines(raws, self._longest)
-            stretch = Stretch(raws, events, [None] * len(raws), lines, np.empty(0))
+        for stretch in self._by_rules(self._unbroken(blocks)):
             stretch.times = self._times(stretch, time)
             time = stretch.times[-1]
             yield stretch
+
+    def _by_rules(self, blocks: Iterable[_Block]) -> Iterator[Stretch]:
+        """Stretches with no times yet. A change of rules is the first line of one."""
+        rules = 1 if self.header and self.header.version == 1 else None
+        for raws, lines in blocks:
+            events, changes = decode_lines(raws, self._longest), {}
+            if Rules in map(type, events):
+                changes = {at: one.version for at, one in enumerate(events) if type(one) is Rules}
+            for start, end in pairwise(sorted({0, *changes, len(raws)})):
+                rules = self._next_rules(rules, changes.get(start), lines[start])
+                some, read = raws[start:end], events[start:end]
+                read = read if rules == RULES else under_rules(rules, some, read)
+                yield Stretch(
+                    some, read, [None] * len(some), lines[start:end], _NO_TIMES, rules=rules
+                )
+
+    def _next_rules(self, rules: int | None, stated: int | None, line: int) -> int:
+        if stated and rules and stated < rules:
+            raise StreamTsError(
+                f"{self.name}, line {line}: rules {stated} cannot follow rules {rules}: "
+                'put {"type": "rules", "version": 1} before every event, or leave it out'
+            )
+        return stated or rules or RULES
 
     def _unbroken(self, blocks: Iterable[_Block]) -> Iterator[_Block]:
         """The same lines, in blocks that are not empty and part no answer from its event."""

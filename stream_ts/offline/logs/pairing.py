@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_ts.events.messages import Decision, Experiment, Request, Reward
+from stream_ts.events.messages import Decision, Experiment, Request, Reward, Rules
 from stream_ts.events.values import text
 from stream_ts.offline.logs.format import LoggedDecision, LoggedTick, Unreadable
 from stream_ts.offline.logs.stretch import Stretch
@@ -22,7 +22,7 @@ def key_of(event: Request | Decision) -> _Key:
 
 
 def take_marked(stretch: Stretch) -> Stretch:
-    """Take ticks, and decisions that are marked as answers, out of a stretch's events."""
+    """Take ticks, rules, and decisions that are marked as answers, out of a stretch's events."""
     events, answers, lines = stretch.events, stretch.answers, stretch.lines.tolist()
     wanted = bytearray(b"\1") * len(events)
     before: Any = None
@@ -42,6 +42,8 @@ def take_marked(stretch: Stretch) -> Stretch:
             wanted[index] = 0
             latest = stretch.ticks.get(event.partition, 0)
             stretch.ticks[event.partition] = max(latest, int(stretch.times[index]))
+        elif kind is Rules:
+            wanted[index] = 0
         elif kind is Unreadable:
             events[index] = event.refusal()
         before = event

@@ -1,6 +1,5 @@
 """A few thousand events of a log, as columns."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import compress, repeat
 from typing import Any, cast
@@ -9,7 +8,7 @@ import numpy as np
 
 from stream_ts.compiled import Array
 from stream_ts.engine.batch import Batch
-from stream_ts.events.messages import Decision
+from stream_ts.events.messages import RULES, Decision
 
 
 @dataclass(slots=True)
@@ -25,7 +24,8 @@ class Stretch:
 
     The other fields are for lines that are not among the events. `ticks` holds the latest for each
     partition, or for all under None, and applies after the events. `paired` counts the answers that
-    the ledger counts too. `strays` are answers that follow no request of theirs, by line.
+    the ledger counts too. `strays` are answers that follow no request of theirs, by line. `rules`
+    are the counting rules that the events were read under.
     """
 
     raws: list[bytes]
@@ -36,12 +36,16 @@ class Stretch:
     ticks: dict[int | None, int] = field(default_factory=dict)
     paired: int = 0
     strays: dict[int, Decision] = field(default_factory=dict)
+    rules: int = RULES
 
     def batch(self, recompute: bool = False) -> "LogBatch":
-        """With `recompute`, the engine records and puts out its own decisions, not the log's."""
+        """With `recompute`, the engine puts out its own decisions, and records them too.
+
+        Under earlier rules it always records the log's, as it may not choose as that release did.
+        """
         logged: Any = dict(compress(enumerate(self.answers), self.answers))
-        lines, times = self.lines, cast(Sequence[int], self.times)
-        given = {} if recompute else logged
+        lines, times = self.lines, self.times.tolist()
+        given = {} if recompute and self.rules == RULES else logged
         return LogBatch(
             self.raws,
             self.events,
@@ -63,7 +67,8 @@ class Stretch:
             [column[index] for index in chosen]
             for column in cast(list[list[Any]], [self.raws, self.events, self.answers])
         )
-        return Stretch(raws, events, answers, self.lines[indexes], self.times[indexes])
+        lines, times = self.lines[indexes], self.times[indexes]
+        return Stretch(raws, events, answers, lines, times, rules=self.rules)
 
     def keep(self, wanted: Array) -> "Stretch":
         """Without the events for which `wanted` is false."""

@@ -2,184 +2,196 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import pairwise, repeat
-from operator import itemgetter
+from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import msgspec
-import numpy as np
 
-from stream_ts.choice.draw import restrict
 from stream_ts.engine.batch import Batch, Outputs
-from stream_ts.engine.layout import OUTCOMES
+from stream_ts.engine.tries import Try
 from stream_ts.errors import Refused
-from stream_ts.events.messages import Adjust, Decision, Impression, Reward
+from stream_ts.events.messages import Control, Decision, Impression, Request, Reward
 from stream_ts.events.values import number, text, time_ms
-from stream_ts.model.chooser import number_arms
+from stream_ts.join.layout import OUTCOMES
+from stream_ts.model.chooser import Chooser
 from stream_ts.model.report import arm_reports
 from stream_ts.offline.logs.format import claim_of, moment
 from stream_ts.offline.replay.replay import Replay, TracedEngine
 
 _FIGURES = ("alpha", "beta", "mean", "low", "high", "p_best", "share", "active")
-# What a watcher notes of an event beside what a story shows of it.
-_UNSHOWN = ("experiment", "order", "decision", "answer")
+
+
+@dataclass
+class _Seen:
+    """One event: `lines` tell of it and of its answer. It may have made a `decision`."""
+
+    experiment: str
+    order: tuple[int, int]
+    lines: list[dict[str, Any]]
+    decision: dict[str, Any] | None = None
+    tries: list[Try] = field(default_factory=list)
 
 
 class Watcher(TracedEngine):
-    """An engine that runs each event with the id by itself, and notes in `seen` what it did."""
+    """An engine that runs by itself each event that may bear on the id, and notes what it did."""
 
-    def __init__(self, id: str, in_order: bool) -> None:
-        super().__init__(in_order)
+    def __init__(self, id: str, in_order: bool, rules: int) -> None:
+        super().__init__(in_order, rules=rules, recording=True)
         self._id = id
-        # By line. A held event is run twice, and the second time counts.
-        self.seen: dict[int, dict[str, Any]] = {}
+        # By line. A parked event is run twice, and the second time counts.
+        self.seen: dict[int, _Seen] = {}
+        # The decision's users, and the ids of their other visits, through which it can be paid.
+        self._users: set[str] = set()
+        self._ids = {id}
 
     def feed(self, batch: Batch) -> Outputs:
-        ids = map(getattr, map(_named, batch.events, batch.raws), repeat("id"), repeat(None))
-        found = {index for index, id in enumerate(ids) if self._is_ours(id)}
-        found |= {index for index, logged in batch.logged.items() if self._is_ours(logged.id)}
         outputs, start = Outputs(), 0
-        for index in sorted(found):
-            outputs.extend(super().feed(_part(batch, start, index)), start)
-            outputs.extend(self._watch(_part(batch, index, start := index + 1)), index)
+        for index, event in enumerate(map(_named, batch.events, batch.raws)):
+            if self._may_bear(event) or self._is_ours(batch.logged.get(index)):
+                outputs.extend(super().feed(_part(batch, start, index)), start)
+                outputs.extend(self._watch(_part(batch, index, start := index + 1)), index)
         outputs.extend(super().feed(_part(batch, start, len(batch.events))), start)
+        self.tries.take()
         return outputs
 
     def advance(self, watermark: int) -> Outputs:
         outputs = super().advance(watermark)
-        for reject in outputs.rejects:  # Held events whose experiment or arm never came.
+        for reject in outputs.rejects:  # Parked events whose experiment or arm never came.
             if seen := self.seen.get(reject.origin["line"]):
-                seen |= {"outcome": "rejected", "message": reject.message}
+                seen.lines[0] |= {"outcome": "rejected", "message": reject.message}
         return outputs
 
-    def _is_ours(self, id: Any) -> bool:
-        return id == self._id if type(id) is str else id is not None and text(id) == self._id
+    def _is_ours(self, event: Any) -> bool:
+        return _field(event, "id") == self._id
+
+    def _may_bear(self, event: Any) -> bool:
+        is_named = _field(event, "id") in self._ids or _field(event, "user") in self._users
+        return is_named and not isinstance(event, Control)
+
+    def _earned(self) -> list[tuple[bool, float, dict[str, float]]]:
+        return [(t.tried, t.value, dict(t.goals)) for one in self.seen.values() for t in one.tries]
 
     def _watch(self, batch: Any) -> Outputs:
         event, time, line = batch.events[0], int(batch.times[0]), batch.origin(0)["line"]
-        if isinstance(event, Adjust):
-            return super().feed(batch)
         if self._in_order:
             self.advance(time)
         named, answer = _named(event, batch.raws[0]), batch.logged.get(0)
-        name = text(named.experiment)
-        is_known = name in self.experiments.entries
-        ledger, before = self.ledger(), self.model(name).counts() if is_known else None
+        ledger, earned = self.ledger(), self._earned()
         outputs = super().feed(batch)
         after = self.ledger()
-        seen = self.seen[line] = {
-            "experiment": name,
-            "order": (time if self._in_order else 0, line),
-            "line": line,
-            "time": moment(time),
-            "type": text(named.type) if named is not event else event.__struct_config__.tag,
-            "outcome": max(OUTCOMES, key=lambda outcome: after[outcome] - ledger[outcome]),
-            "won": [],
-        }
-        if isinstance(event, Reward | Impression):
-            seen["arm"] = None if event.arm is None else text(event.arm)
-        if isinstance(event, Reward) and not outputs.rejects:
-            with suppress(Refused):  # A held reward has not been checked yet.
-                seen["value"] = number(event.value)
-        if outputs.rejects:
-            seen["message"] = outputs.rejects[0].message
-        if answer and self._is_ours(answer.id):
-            seen["answer"] = {
-                "line": answer.line,
-                "time": moment(time if answer.ts is None else time_ms(answer.ts)),
-                "type": "decision",
-                "outcome": "answer",
-                "won": [],
-                "arm": text(answer.arm),
-            }
-        if before is None:
+        if not (self._is_ours(named) or self._is_ours(answer) or self._earned() != earned):
+            if isinstance(event, Request | Decision) and _field(event, "user") in self._users:
+                self._ids.add(text(event.id))
             return outputs
-        model = self.model(name)
-        counts = model.counts()
-        seen["won"] = [model.arms[arm] for arm in np.flatnonzero(counts["wins"] > before["wins"])]
+        outcome = max(OUTCOMES, key=lambda outcome: after[outcome] - ledger[outcome])
+        lines = [_line(named, line, time, outcome, outputs)]
+        if self._is_ours(answer):
+            at = time if answer.ts is None else time_ms(answer.ts)
+            lines.append(_line(answer, answer.line, at, "answer") | {"arm": text(answer.arm)})
+        order = time if self._in_order else 0, line
+        seen = self.seen[line] = _Seen(text(named.experiment), order, lines)
         made = outputs.decisions[0] if outputs.decisions else None
         happened = answer or made or event
-        if counts["selections"].sum() > before["selections"].sum() and self._is_ours(happened.id):
-            seen["decision"] = self._decision(event, happened, made, time)
-            if isinstance(event, Reward):
-                seen["won"] = []  # That win was an earlier decision's.
+        if outcome == "applied" and isinstance(happened, Decision) and self._is_ours(happened):
+            self._add_decision(seen, event, happened, made)
         return outputs
 
-    def _decision(
-        self, event: Any, happened: Decision, made: Decision | None, time: int
-    ) -> dict[str, Any]:
-        model = self.model(text(event.experiment))
-        segment = None if event.segment in (None, "") else text(event.segment)
-        posteriors = model.posteriors(segment)
-        if made:
-            posteriors = self.experiments.frozen(self.experiments.find(model.name), segment)
-        if (eligible := getattr(event, "eligible", None)) is not None:
-            numbers = np.array(number_arms(model.arm_numbers, eligible), np.float64)
-            posteriors = restrict(posteriors, numbers)
-        arms = arm_reports(model.policy, model.counts(segment), posteriors)
+    def _add_decision(
+        self, seen: _Seen, event: Any, happened: Decision, made: Decision | None
+    ) -> None:
+        user = _field(event, "user")
+        own = [one for one in self.tries.rest() if one.experiment == seen.experiment]
+        seen.tries = new = [one for one in own if one.origin["line"] == seen.order[1]]
+        if user is not None:
+            self._users.add(user)
+        if not new:  # A return visit.
+            theirs = [one for one in own if user is not None and _field(one, "user") == user]
+            last = max((one.origin["line"] for one in theirs), default=None)
+            seen.tries = [one for one in theirs if one.origin["line"] == last]
+        if first := next(iter(seen.tries), None):
+            seen.decision = {
+                "segment": first.segment,
+                "trial": first.settings.trial,
+                "closes": moment(first.time_ms + first.settings.window_ms()),
+                "kept_from": None if new else first.id,
+                "happened": _choice(happened),
+                "recomputed": None if getattr(event, "proposal", None) else made and _choice(made),
+                "arms": self._arms(event, first, is_drawn_here=bool(made and new)),
+            }
+
+    def _arms(self, event: Any, first: Try, is_drawn_here: bool) -> dict[str, Any]:
+        """Each arm's figures, given the request's eligibility, bids and features."""
+        model, segment = self.model(first.experiment), first.segment
+        policy, posteriors = model.policy(segment), model.posteriors(segment)
+        if is_drawn_here and not getattr(event, "proposal", None):
+            policy, posteriors = self.experiments.find(model.name).frozen(segment)
+        if isinstance(event, Request | Decision):
+            posteriors = Chooser(model).posteriors_for(event, posteriors)
+        arms = arm_reports(policy, model.counts(segment), posteriors)
         return {
-            "segment": segment,
-            "trial": model.settings.trial,
-            "closes": time + model.settings.window_ms(),
-            "happened": _choice(happened),
-            "recomputed": made and _choice(made),
-            "arms": {
-                name: {figure: arm[figure] for figure in _FIGURES}
-                for name, arm in zip(model.arms, arms, strict=True)
-            },
+            name: {figure: arms[at][figure] for figure in _FIGURES}
+            for name, at in model.arm_numbers.items()
         }
 
 
 def stories(replay: Replay, id: str) -> Iterator[dict[str, Any]]:
     """Each decision with the id, and the events that belong to it. The engines must be watchers."""
-    watchers = [engine for engine in replay.engines.values() if isinstance(engine, Watcher)]
-    seen = [event for watcher in watchers for event in watcher.seen.values()]
-    seen.sort(key=itemgetter("order"))
-    for name, engine in replay.homes().items():
-        events = [event for event in seen if event["experiment"] == name]
-        starts = [at for at, event in enumerate(events) if "decision" in event]
-        for start, end in pairwise([*starts, len(events)]):
-            own = events[0 if start == starts[0] else start : end]
-            yield _story(id, events[start], own, engine.watermark)
+    for watcher in replay.engines.values():
+        assert isinstance(watcher, Watcher)
+        seen = sorted(watcher.seen.values(), key=lambda one: one.order)
+        for name in dict.fromkeys(one.experiment for one in seen):
+            events = [one for one in seen if one.experiment == name]
+            starts = [at for at, one in enumerate(events) if one.decision]
+            for start, end in pairwise([*starts, len(events)]):
+                own = events[0 if start == starts[0] else start : end]
+                yield _story(id, events[start], own, watcher.tries.rest())
 
 
-def _story(
-    id: str, cause: dict[str, Any], events: list[dict[str, Any]], watermark: int
-) -> dict[str, Any]:
-    decision = cause["decision"]
-    choice, closes = decision["happened"], decision["closes"]
-    is_closed = watermark >= closes
-    won = {arm for event in events for arm in event["won"]}
-    counted = [
-        event
-        for event in events
-        if event is not cause and "arm" in event and event["outcome"] in ("applied", "waiting")
-        if event["outcome"] == "applied" or event["line"] < cause["line"]
-    ]
-
-    def fate(arm: str) -> str:
-        own = [event for event in counted if event["arm"] in (None, arm)]
-        if arm in won:
-            return "won"
-        if decision["trial"] == "reward":
-            return "lost" if any("value" in event for event in own) else "no reward"
-        if decision["trial"] == "impression" and not own:
-            return "never shown" if is_closed else "not shown yet"
-        return "lost" if is_closed else "pending"
-
-    arms = [text(slot["arm"]) for slot in choice.get("slate", [choice])]
+def _story(id: str, cause: _Seen, events: list[_Seen], still_open: list[Try]) -> dict[str, Any]:
     return {
-        **{key: cause[key] for key in ("experiment", "line", "time")},
+        "experiment": cause.experiment,
+        **{key: cause.lines[0][key] for key in ("line", "time")},
         "id": id,
-        **decision,
-        "closes": moment(closes),
-        "fates": {arm: fate(arm) for arm in arms},
-        "events": [
-            {key: line[key] for key in line if key not in _UNSHOWN}
-            for event in events
-            for line in filter(None, [event, event.get("answer")])
-        ],
+        **(cause.decision or {}),
+        "fates": {one.arm: _fate(one, any(one is t for t in still_open)) for one in cause.tries},
+        "rewards": {one.arm: one.value for one in cause.tries},
+        "goals": {one.arm: one.goals for one in cause.tries if one.goals},
+        "events": [line for event in events for line in event.lines],
     }
+
+
+def _fate(one: Try, is_open: bool) -> str:
+    if one.value > 0:
+        return "won"
+    if not (one.closed or is_open):
+        return "dropped by a reset or a delete"
+    if one.tried:
+        return "pending" if is_open else "lost"
+    if one.settings.trial == "reward":
+        return "no reward"
+    return "not shown yet" if is_open else "never shown"
+
+
+def _line(
+    event: Any, line: int, time: int, outcome: str, outputs: Outputs | None = None
+) -> dict[str, Any]:
+    kind = event.__struct_config__.tag or text(event.type)
+    told = {"line": line, "time": moment(time), "type": kind, "outcome": outcome}
+    if isinstance(event, Reward | Impression):
+        told["arm"] = _field(event, "arm")
+    if outputs and outputs.rejects:
+        told["message"] = outputs.rejects[0].message
+    elif isinstance(event, Reward):
+        told |= {name: text(it) for name in ("user", "goal") if (it := getattr(event, name))}
+        with suppress(Refused):  # A parked reward has not been checked yet.
+            told["value"] = number(event.value)
+    return told
+
+
+def _field(event: Any, name: str) -> str | None:
+    value = getattr(event, name, None)
+    return None if value is None else text(value)
 
 
 def _named(event: Any, raw: Any) -> Any:

@@ -12,7 +12,10 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from stream_ts import limits
+from stream_ts.arrays import NONE
+from stream_ts.choice.offer import number_arms
 from stream_ts.compiled import Array
+from stream_ts.engine.adjusting import stored_sums
 from stream_ts.engine.engine import Engine
 from stream_ts.errors import StreamTsError
 from stream_ts.events.codec import encode
@@ -34,13 +37,13 @@ def repair(
 ) -> list[Adjust]:
     """What takes an experiment from one replay's counts to the other's, if applied at `now_ms`."""
     model, other = whole.model(name), repaired.model(name)
-    if still_open := int(np.abs(model.counts()["pending"] - other.counts()["pending"]).sum()):
+    if still_open := abs(int(model.counts()["pending"].sum() - other.counts()["pending"].sum())):
         raise StreamTsError(
             f"{still_open:,} of the decisions to leave out of {name!r} were still open when the "
             f"log ended: wait for their window ({model.settings.window}) to close, and export again"
         )
     now_ms = max(now_ms, model.time_ms)
-    before, after = _stored(whole, model, now_ms), _stored(repaired, other, now_ms)
+    before, after = (_stored(one, name, model.arms, now_ms) for one in (whole, repaired))
     change = {segment: after.get(segment, 0) - before[segment] for segment in before}
     return _events(name, without.repair_id(), model.arms, change, without.periods)
 
@@ -50,7 +53,7 @@ def warm_start(source: Model, target: Model, changes: list[Change] | None = None
     if lacking := [
         arm
         for arm, used in zip(source.arms, source.evidence()["tries"] > 0, strict=True)
-        if used and arm not in target.arm_numbers
+        if used and arm and arm not in target.arm_numbers
     ]:
         raise StreamTsError(
             f"experiment {target.name!r} lacks {len(lacking):,} of the log's arms, such as "
@@ -71,18 +74,15 @@ def warm_start(source: Model, target: Model, changes: list[Change] | None = None
     return _events(target.name, "seed:", source.arms, totals)
 
 
-def _stored(engine: Engine, model: Model, now_ms: int) -> _Totals:
-    """The sums that `adjust` changes, which are not yet discounted for delay or for position."""
-    experiments = engine.experiments
-    entry, half_life = experiments.find(model.name), model.settings.half_life_ms()
-    totals = {}
-    for segment, index in [(None, entry.root), *entry.segments.items()]:
-        first, landmark = experiments.bandits.segments[index][["first_cell", "landmark"]].tolist()
-        cells = experiments.bandits.cells[first : first + len(entry.arms)]
-        fade = 2 ** ((landmark - now_ms) / half_life) if half_life else 1
-        masses = cells["tries"].sum(1), cells["hits"].sum(1), cells["total"], cells["squares"]
-        totals[segment] = _columns(cells, *(fade * mass for mass in masses))
-    return totals
+def _stored(engine: Engine, name: str, arms: list[str], now_ms: int) -> _Totals:
+    """The sums that `adjust` changes, for these arms. They are not yet discounted for delay."""
+    entry = engine.experiments.find(name)
+    numbers = np.array(number_arms(entry.arms, arms))
+    is_there = (numbers != NONE)[:, None]
+    return {
+        segment: is_there * _columns(entry.cells(index), masses)[numbers]
+        for index, (segment, masses) in enumerate(stored_sums(entry, now_ms).items())
+    }
 
 
 def _columns(counts: Array, *masses: Array) -> Array:
@@ -98,7 +98,7 @@ def _events(
         Change(arm, segment, int(row[0]), int(row[1]), int(row[2]), Evidence(*row[3:]))
         for segment, rows in totals.items()
         for arm, row in zip(arms, rows.tolist(), strict=True)
-        if any(row[:3])
+        if arm and any(row[:3])
     ]
     return adjust_events(name, id, changes, periods)
 
@@ -120,8 +120,8 @@ def adjust_events(
 def _identity(one: Change) -> tuple[Any, ...]:
     """A history has the id that 0.2.0 gave it, so that it is still added only once."""
     counts = one.arm, one.segment, one.selections, one.wins, one.losses
-    features = getattr(one, "features", None)
-    return (*counts, features) if features else counts
+    features = one.features, one.arm_features
+    return (*counts, *features) if any(features) else counts
 
 
 def _cut(changes: list[Change], sizes: Iterable[int]) -> Iterator[list[Change]]:

@@ -23,8 +23,8 @@ Step = tuple[Batch, Outputs]
 class TracedEngine(Engine):
     """Keeps every batch that it runs, among them those of held events that it lets go."""
 
-    def __init__(self, in_order: bool = True) -> None:
-        super().__init__(in_order)
+    def __init__(self, in_order: bool = True, **options: Any) -> None:
+        super().__init__(in_order, **options)
         self._steps: list[Step] = []
 
     def feed(self, batch: Batch) -> Outputs:
@@ -42,14 +42,21 @@ class Replay:
     """`header` is the export's, or None for a log in time order."""
 
     def __init__(
-        self, header: Header | None, engine: Callable[[bool], TracedEngine] = TracedEngine
+        self, header: Header | None, engine: Callable[..., TracedEngine] = TracedEngine
     ) -> None:
-        self.engines: dict[int, TracedEngine] = defaultdict(lambda: engine(header is None))
+        self.engines: dict[int, TracedEngine] = defaultdict(
+            lambda: engine(in_order=header is None, rules=self._rules)
+        )
+        self._rules = 1
         self._partitions = partition_count(header)
         self._paired = 0
 
     def feed(self, stretch: Stretch, recompute: bool = False) -> tuple[list[Step], list[Reject]]:
         """Apply the next stretch. Returns what the engines ran, and the rejects in line order."""
+        if stretch.rules > self._rules:
+            self._rules = stretch.rules
+            for engine in self.engines.values():
+                engine.upgrade()
         steps: list[Step] = []
         rejects: list[Reject] = []
         for partition, part in self._by_partition(stretch):
