@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from stream_ts.errors import Refused
-from stream_ts.events.messages import Adjust, Change
+from stream_ts.events.messages import Reset
 from stream_ts.serving.change import make_changes
 from tests.serving.install import ADMIN_TOKEN, SECOND_ADMIN, bearing, path_of
 from tests.support import run
@@ -133,9 +133,8 @@ def test_everyone_gets_the_winner(site):
 
 
 def test_a_workers_refusal_is_raised_in_its_own_words(site):
-    name = site.create()
-    adjust = Adjust(name, "1", [Change("a", wins=-1)])
+    name = uuid.uuid4().hex
     with pytest.raises(Refused, match=f"not applied:\n  '{name}': .") as refused:
-        make_changes(site.connection, [adjust], 60)
+        make_changes(site.connection, [Reset(name)], 60)
     assert refused.value.reason == "not_applied"
     assert name in [reject["experiment"] for reject in site.ok("GET", "/v1/rejects")["rejects"]]
