@@ -48,6 +48,7 @@ class Reports:
         self._thread = ThreadPoolExecutor(1, "reports")
         self._report = _PerModel(lambda model: msgspec.Raw(encode(model.report())))
         self._row = _PerModel(lambda model: {"name": model.name} | model.headline())
+        self._verdict = _PerModel(lambda model: model.report()["verdict"])
         self._rejects = LatestRejects(connection)
 
     async def page(
@@ -93,7 +94,10 @@ class Reports:
         return await self._aside(build)
 
     async def history(self, model: Model) -> _Body:
-        return await self._aside(model.history)
+        """Encoded a period at a time, since one long call would hold up the loop."""
+        return await self._aside(
+            lambda: {"periods": [msgspec.Raw(encode(each)) for each in model.history()["periods"]]}
+        )
 
     async def changes(self, model: Model) -> _Body:
         return await self._aside(model.change_log)
@@ -114,7 +118,13 @@ class Reports:
 
         def build() -> _Body:
             self._row.keep_only(models)
-            return health | listing(map(self._row, models.values()), search, sort, offset, limit)
+            self._verdict.keep_only(models)
+            found = listing(map(self._row, models.values()), search, sort, offset, limit)
+            rows = [
+                row | {"verdict": self._verdict(models[row["name"]])}
+                for row in found["experiments"]
+            ]
+            return health | found | {"experiments": rows}
 
         return await self._aside(build) if limit else health
 

@@ -54,7 +54,7 @@ def test_names_amounts_bids_and_lift_are_shown_whole(page, open_page, tmp_path):
     path = write(tmp_path / "shop.jsonl", [*log, {"type": "click"}])
     assert "bad_event" in open_page("replay", path).stderr
     assert set(page.locator("figure .legend").first.locator("bdi").all_inner_texts()) == set(NAMES)
-    for words in ("Bid", "2.5", "Lift over the holdout", "pool the segments tv"):
+    for words in ("51,066,200", "Bid", "2.5", "Lift over the holdout", "pool the segments tv"):
         assert words in page.inner_text("main")
     assert_sound_at_each_width(page, "replay")
 

@@ -78,7 +78,8 @@ def _plot(
     )
     up = (tag("span", label, style=f"top:{height}%") for height, label in heights.items())
     along = (
-        tag("span", label, style=f"--at:{x.place(value):.2f}%") for value, label in x.labels.items()
+        tag("span", label, style=f"--at:{x.place(value):.2f}cqw")
+        for value, label in x.labels.items()
     )
     return tag(
         "figure",

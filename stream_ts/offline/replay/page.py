@@ -49,7 +49,7 @@ def _experiment(model: Model, report: dict[str, Any], history: History) -> Itera
     arms = {arm: every[arm] for arm in ranked[:_ARMS_LISTED]}
     bids = {arm: own.value for arm, own in model.settings.arm_map().items() if own.value != 1}
     is_rate = model.settings.reward != "amount"
-    if warnings := report.get("warnings"):
+    if warnings := report["warnings"]:
         yield markup.callout("Take care", (as_typed(each["message"]) for each in warnings), "bad")
     yield _verdict(model, report, ranked[0])
     if model.settings.holdout:
@@ -79,11 +79,11 @@ def _rank(arm: dict[str, Any]) -> tuple[bool, float, float]:
 
 
 def _verdict(model: Model, report: dict[str, Any], leader: str) -> Markup:
-    if report.get("learning") == "concluded":
+    if report["learning"] == "concluded":
         return markup.callout("Concluded", ["Everyone gets " + name(str(model.settings.winner))])
     best = chance(report["arms"][leader]["p_best"])
     odds = name(leader) + f" has a {best} chance of being best."
-    match report.get("verdict"):
+    match report["verdict"]:
         case "winner":
             return markup.callout("There is a winner", [odds], "good")
         case "no_difference":
@@ -106,7 +106,7 @@ def _table(arms: _Arms, plotted: list[str], bids: dict[str, float], is_rate: boo
             **({"Bid": figure(bids.get(key, 1))} if bids else {}),
             "Share": chance(arm["share"]),
             **{count.capitalize(): figure(arm[count]) for count in _COUNTS},
-            **({} if is_rate else {"Earned": figure(arm.get("reward_total", 0))}),
+            **({} if is_rate else {"Earned": figure(arm["reward_total"])}),
         }
 
     rows = [cells(key, arm) for key, arm in arms.items()]
@@ -130,11 +130,11 @@ def _lift(lift: dict[str, Any] | None, is_rate: bool) -> Markup:
 
 
 def _goals(arms: _Arms, plotted: list[str], goals: list[str]) -> Markup:
-    def cell(reached: dict[str, float] | None) -> str:
-        return f"{figure(reached['wins'])}, worth {figure(reached['total'])}" if reached else ""
+    def cell(reached: dict[str, float]) -> str:
+        return f"{figure(reached['wins'])}, worth {figure(reached['total'])}"
 
     rows = (
-        [markup.keyed(key, plotted), *(cell(arm.get("goals", {}).get(goal)) for goal in goals)]
+        [markup.keyed(key, plotted), *(cell(arm["goals"][goal]) for goal in goals)]
         for key, arm in arms.items()
     )
     return markup.table(["Goals reached by", *goals], rows)
@@ -144,6 +144,12 @@ def _remarks(report: dict[str, Any], segment: str | None) -> Iterator[Markup]:
     if visibility := report.get("visibility"):
         seen = ", ".join(f"{each:.0%}" for each in visibility)
         yield aside(f"How often each position of a slate is seen, from the first: {seen}.")
+    if features := report.get("features"):
+        each = (name(one["name"]) + f" ({chance(one['importance'])})" for one in features)
+        yield aside("Features, and how often each changes the best arm: ", Markup(", ").join(each))
+    if folded := report.get("folded"):
+        arms, selections = plural(folded["arms"], "arm"), plural(folded["selections"], "selection")
+        yield aside(f"Not listed: {arms} retired long ago, with {selections}.")
     if segment is None and (segments := report.get("segments")):
         more = len(segments) - _SEGMENTS_LISTED
         listed = Markup(", ").join(map(name, segments[:_SEGMENTS_LISTED]))
