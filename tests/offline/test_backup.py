@@ -16,7 +16,7 @@ from stream_ts.kafka.admin import ensure_source_topics, ensure_topics
 from stream_ts.kafka.reading import end_offsets
 from stream_ts.offline.backup.format import Summary, framed
 from tests.offline.logs import counts, event, invoke, replayed
-from tests.support import ROOT, produce, read_topic, wait_for
+from tests.support import ROOT, produce, read_topic, run, wait_for
 
 NAMES = ["home", "cart", "mail", "shelf"]
 SOURCE = """
@@ -80,8 +80,9 @@ def test_a_restore_counts_each_event_once_wherever_it_was(connection, processes,
     assert "202 events" in invoke("backup", "-o", file, connection=connection).stderr
 
     new = replace(connection, name=f"{connection.name}-new")
-    assert "has records" in invoke("restore", file, connection=connection, fails=True).stderr
     invoke("restore", file, "--partitions", 3, connection=new)
+    again = invoke("restore", file, "--partitions", 3, connection=new, fails=True)
+    assert "has records" in again.stderr
     processes.worker(new, "--config", config)
     produce(
         new,
@@ -159,8 +160,10 @@ def test_the_guide_to_running_it(connection, processes, tmp_path, monkeypatch):
             processes.worker(connection, *words[1:])
         elif words[0] == "status":
             reports.append(json.loads(invoke(*words, "--json", connection=connection).stdout))
+        elif input:
+            run(*words, connection=connection, input=input[0])
         else:
-            invoke(*words, connection=connection, input="".join(input))
+            invoke(*words, connection=connection)
     first, staging, moved = reports
     assert staging == first and sums(first, "pending") == [1]
     assert (sums(moved, "selections"), sums(moved, "wins")) == ([1], [1])

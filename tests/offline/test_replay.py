@@ -254,3 +254,81 @@ def test_rows_with_one_id_are_a_slate(tmp_path):
     report = replayed(path)
     assert counts(report) == {"table": {"a": [2, 0, 2, 0], "b": [1, 1, 0, 0]}}
     assert report["ledger"]["read"] == 4
+
+
+def shop_log():
+    """Two visits by one user, who buys, is refunded some of it, and meets another goal."""
+    settings = {"reward": "amount", "sticky": True, "goals": ["buy", "see"], "window": "1m"}
+    return [
+        event("experiment", START, arms=["a", "b"], **settings),
+        event("request", START + 1, "first", user="u", eligible=["b"]),
+        event("request", START + 2, "other", user="v"),
+        event("request", START + 3, "back", user="u"),
+        event("reward", START + 4, user="u", goal="buy", value=30),
+        event("reward", START + 5, user="v", goal="buy", value=99),
+        event("reward", START + 6, "back", goal="buy", value=-5),
+        event("reward", START + 7, user="u", goal="see", value=2),
+    ]
+
+
+@pytest.mark.parametrize(("id", "kept_from"), [("first", None), ("back", "first")])
+def test_explain_follows_a_user_through_return_visits_sums_and_goals(path, id, kept_from):
+    (story,) = replayed(write(path, shop_log()), "--explain", id)["decisions"]
+    assert (story["kept_from"], story["fates"]) == (kept_from, {"b": "won"})
+    assert (story["rewards"], story["goals"]) == ({"b": 25}, {"b": {"see": 2}})
+    assert [line["value"] for line in story["events"][1:]] == [30, -5, 2]
+    assert "'b' earned 25 and 2 of goal 'see'" in invoke("replay", path, "--explain", id).stdout
+
+
+@pytest.mark.parametrize("type", ["reset", "delete"])
+def test_explain_tells_of_a_decision_that_a_reset_or_a_delete_dropped(path, type):
+    log = [*shop_log()[:2], event(type, START + 2), event("reward", START + 3, "first", goal="buy")]
+    (story,) = replayed(write(path, log), "--explain", "first")["decisions"]
+    assert story["fates"] == {"b": "dropped by a reset or a delete"}
+
+
+def test_explain_allows_for_features_and_bids(path):
+    def asking(number):
+        bids = {"a": {"value": 3}, "b": {}, "c": {"value": 1 + number % 2}}
+        return {"features": {"odd": bool(number % 2)}, "candidates": bids}
+
+    log, _ = played(asking=asking, learner="contextual")
+    assert "Verified 300 " in invoke("replay", write(path, log), "--verify").stderr
+    for id in ("r200", "r201"):
+        (story,) = replayed(path, "--explain", id)["decisions"]
+        chosen = story["happened"]
+        assert story["arms"][chosen["arm"]]["share"] == pytest.approx(
+            chosen["propensity"], abs=0.01
+        )
+
+
+def test_verify_counts_decisions_made_elsewhere_and_fails_if_there_are_no_others(path):
+    own = [
+        event("decision", START + 400, "own", arm="a"),
+        event("request", START + 400, "asked", user="u", proposal={"arm": "b"}),
+        event("decision", START + 400, "asked", arm="b", answer=True),
+    ]
+    log, _ = played(20, sticky=True)
+    said = invoke("replay", write(path, log + own), "--verify").stderr
+    assert "Verified 20 decisions" in said and "2 decisions were made by a Client" in said
+    said = invoke("replay", write(path, log[:2] + own), "--verify", fails=True).stderr
+    assert "nothing in" in said and "2 decisions were made by a Client" in said
+
+
+def test_each_part_of_a_log_counts_by_its_own_rules(path):
+    def orders(id):
+        paid = (event("reward", START, id, value=value) for value in (5, 95))
+        return [event("decision", START, id, arm=id), *paid]
+
+    made = event("experiment", START, arms=["a", "b"], reward="amount")
+    old, new = ({"type": "rules", "version": version} for version in (1, 2))
+    report = replayed(write(path, [old, made, *orders("a"), new, *orders("b")]))
+    arms = report["experiments"]["x"]["arms"]
+    assert (arms["a"]["reward_total"], arms["b"]["reward_total"]) == (5, 100)
+    assert "line 2: rules 1 cannot" in invoke("replay", write(path, [made, old]), fails=True).stderr
+
+
+def test_a_log_may_quote_its_numbers(path):
+    quoted = event("decision", 1, "d", arm="a", propensity="0.5")
+    report = replayed(write(path, [EXPERIMENT, quoted, event("click", 2, "d")]))
+    assert counts(report)["x"]["a"] == [1, 1, 0, 0]

@@ -5,14 +5,19 @@ import json
 import pytest
 
 from stream_ts import Client
+from stream_ts.arrays import NEVER
+from stream_ts.engine.routing import Records, home_of
+from stream_ts.engine.shard import Shard
+from stream_ts.events.codec import encode
 from stream_ts.events.config import load_experiments
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.model_reader import ModelReader
 from stream_ts.kafka.security import Security
 from stream_ts.local.applied import Applied
+from stream_ts.state.checkpoint import recover
 from tests.offline.logs import counts, event, invoke, read, replayed, write
 from tests.support import produce, wait_for
-from tests.upgrade.stored import FOLDER, RECORDS, REPORTS, load
+from tests.upgrade.stored import FOLDER, PARTITIONS, RECORDS, REPORTS, load
 
 EXPORT = FOLDER / "export.jsonl.gz"
 
@@ -23,6 +28,15 @@ def status(connection, *options):
     )
 
 
+def assert_alike(new, old):
+    """The new report has all that the old one had."""
+    if isinstance(old, dict):
+        for key in old:
+            assert_alike(new[key], old[key])
+    else:
+        assert new == (pytest.approx(old, rel=1e-3, abs=1e-6) if isinstance(old, float) else old)
+
+
 @pytest.mark.parametrize("segment", REPORTS)
 def test_its_models_give_the_figures_that_they_gave(segment):
     reader = ModelReader("shop.models")
@@ -31,10 +45,37 @@ def test_its_models_give_the_figures_that_they_gave(segment):
             reader.take(one["key"].encode(), one["value"])
     reader.settle()
     for name, old in REPORTS[segment]["experiments"].items():
-        new = reader.models[name].report(segment or None)
-        assert new.get("lift") == pytest.approx(old.get("lift"))
-        for arm, figures in old["arms"].items():
-            assert {key: new["arms"][arm][key] for key in figures} == pytest.approx(figures, 1e-3)
+        assert_alike(reader.models[name].report(segment or None), old)
+
+
+def test_its_checkpoints_go_on_as_they_did_under_its_rules():
+    shards = [Shard("shop.events", number, PARTITIONS) for number in range(PARTITIONS)]
+    for number, shard in enumerate(shards):
+        own = (r for r in RECORDS if (r["topic"], r["partition"]) == ("shop.changelog", number))
+        recover(shard, {one["key"]: one["value"] for one in own})
+        shard.rules_from = NEVER
+    *events, tick = read(FOLDER / "continuation.jsonl")
+    (old,), made = read(FOLDER / "continued.json"), []
+    for one in events:
+        shard = shards[home_of(one["experiment"], PARTITIONS)]
+        at = shard.position
+        made += shard.take(
+            Records([at], [round(one["ts"] * 1000)], [encode(one)], at + 1)
+        ).decisions
+    for shard in shards:
+        shard.engine.advance(round(tick["ts"] * 1000))
+    made = json.loads(encode(made))
+    assert [one["id"] for one in made] == [one["id"] for one in old["decisions"]]
+    for name in ("banner", "shelf"):  # Their rewards are binary.
+        new, was = (
+            [one for one in some if one["experiment"] == name] for some in (made, old["decisions"])
+        )
+        assert new == was
+        for segment, report in old["reports"].items():
+            model = shards[home_of(name, PARTITIONS)].engine.model(name)
+            assert_alike(model.report(segment or None), report["experiments"][name])
+    for entry, count in old["reports"][""]["ledger"].items():
+        assert sum(shard.engine.ledger()[entry] for shard in shards) == count
 
 
 @pytest.mark.parametrize("segment", REPORTS)
@@ -47,7 +88,7 @@ def test_its_export_replays_to_its_counts(segment):
 def test_verify_checks_what_it_can_of_its_export_and_names_the_rest():
     said = invoke("replay", EXPORT, "--verify").stderr
     assert "Verified 122 decisions" in said
-    assert "72 decisions of 'basket', 'mail', from 20" in said
+    assert "73 decisions of 'basket', 'mail', from 20" in said
     assert "60 decisions were made by a Client" in said
 
 
@@ -76,9 +117,8 @@ def test_a_new_client_and_a_new_worker_carry_on(broker, processes, tmp_path):
     # An open decision is paid, a waiting reward finds its decision, and the source goes on.
     produce(shop, [event("decision", None, "early", "basket", arm="large")])
     produce(shop, [{"order": {"visit": "new-client", "total": 30}}], "orders")
-    produce(shop, [event("reward", None, "k9", "basket", value=1)])  # Now it adds up.
     produce(shop, [event("request", None, f"after-{n}", "shelf") for n in range(40)])
-    produce(shop, [event("reward", None, "k2", "basket", value=3)])
+    produce(shop, [event("reward", None, "k2", "basket", value=value) for value in (3, 4)])
 
     def paid():
         report = status(shop)

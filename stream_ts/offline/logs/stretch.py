@@ -17,6 +17,9 @@ class LogBatch(Batch):
 
     answers: dict[int, Decision] = field(default_factory=dict)
 
+    def read_by(self, rules: int) -> None:
+        """A log's events are read by their own rules already."""
+
 
 @dataclass(slots=True)
 class Stretch:

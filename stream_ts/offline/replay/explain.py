@@ -17,6 +17,7 @@ from stream_ts.join.layout import OUTCOMES
 from stream_ts.model.chooser import Chooser
 from stream_ts.model.report import arm_reports
 from stream_ts.offline.logs.format import claim_of, moment
+from stream_ts.offline.logs.stretch import LogBatch
 from stream_ts.offline.replay.replay import Replay, TracedEngine
 
 _FIGURES = ("alpha", "beta", "mean", "low", "high", "p_best", "share", "active")
@@ -207,4 +208,4 @@ def _choice(decision: Decision) -> dict[str, Any]:
 def _part(batch: Any, start: int, end: int) -> Batch:
     logged = {at - start: decision for at, decision in batch.logged.items() if start <= at < end}
     raws, events, times = (column[start:end] for column in (batch.raws, batch.events, batch.times))
-    return Batch(raws, events, lambda index: batch.origin(start + index), times, logged)
+    return LogBatch(raws, events, lambda index: batch.origin(start + index), times, logged)
