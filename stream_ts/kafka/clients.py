@@ -42,7 +42,7 @@ def connect(client_type: Any, connection: Connection, **options: Any) -> Iterato
     except AuthorizationError as error:
         raise StreamTsError(
             f"Kafka at {connection.broker} denied access ({error}): grant this user the "
-            "ACLs that docs/commands.md lists"
+            "ACLs that docs/kafka.md lists"
         ) from None
     except KafkaError as error:
         raise StreamTsError(f"Kafka at {connection.broker} failed a request: {error}") from None

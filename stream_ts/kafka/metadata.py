@@ -61,5 +61,5 @@ def require(admin: Any, operation: str, names: Collection[str]) -> None:
 def denied(operation: str, name: str, kind: str = "topic") -> StreamTsError:
     return StreamTsError(
         f"Kafka denied this user {operation} on {kind} {name}: grant it with kafka-acls.sh. "
-        "docs/commands.md lists all that each command needs"
+        "docs/kafka.md lists all that each command needs"
     )
