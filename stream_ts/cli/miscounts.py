@@ -8,13 +8,13 @@ import msgspec
 
 from stream_ts.errors import Refused, StreamTsError
 from stream_ts.events.codec import decode
-from stream_ts.events.messages import Decision, Experiment, Impression, Request, Reward
+from stream_ts.events.messages import Decision, Experiment, Impression, Request, Reward, Rules
 from stream_ts.events.values import text, time_ms
 from stream_ts.kafka.connection import Connection
 from stream_ts.offline.logs.format import read_header
 
 _REMEMBERED = 2_000_000  # Ids and users.
-_TELLING_FIELDS = b'"ts"', b'"arms"', b'"answer"', b'"export"'
+_TELLING_FIELDS = b'"ts"', b'"arms"', b'"answer"', b'"export"', b'"rules"'
 _AS_TRAFFIC = "To play it as new traffic, with other counts, give --speed (inf for all at once)"
 
 
@@ -43,9 +43,8 @@ class Miscounts:
         if not any(map(line.__contains__, _TELLING_FIELDS)):
             return
         event = decode(line)
-        if is_answer(event, line) or (
-            isinstance(event, Refused) and read_header(f"line {number}", line)
-        ):
+        is_header = isinstance(event, Refused) and read_header(f"line {number}", line)
+        if is_header or isinstance(event, Rules) or is_answer(event, line):
             raise StreamTsError(
                 f"line {number} is from an export. Sent again, its requests would get new arms and "
                 "its times would be lost, so the counts would be wrong. To move an install, use "

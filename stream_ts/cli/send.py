@@ -16,7 +16,7 @@ from stream_ts.cli.report import printable
 from stream_ts.errors import Refused, StreamTsError
 from stream_ts.events.codec import decode
 from stream_ts.events.lines import line_blocks
-from stream_ts.events.messages import Tick
+from stream_ts.events.messages import Rules, Tick
 from stream_ts.events.values import text, time_ms
 from stream_ts.kafka.admin import check_access, ensure_topics, has_workers, record_bytes
 from stream_ts.kafka.connection import Connection
@@ -118,7 +118,7 @@ class _Upload:
                 self.invalid += 1
                 if self.invalid <= _NAMED_LINES:
                     note(f"line {number}: {printable(event.message[:200])}")
-        elif not (isinstance(event, Tick) or is_answer(event, line)):
+        elif not (isinstance(event, Tick | Rules) or is_answer(event, line)):
             if self._speed and event.ts is not None:
                 with suppress(Refused):  # On Kafka, an unreadable ts does no harm.
                     self._wait(number, time_ms(event.ts) / 1000 / self._speed)

@@ -79,6 +79,7 @@ SETTINGS = timed("experiment", 0, arms=["a"], window="1m")
     ("last", "remedy"),
     [
         ('{"type":"export","version":1}', "backup"),
+        ('{"type":"rules","version":1,"partition":0}', "backup"),
         (timed("decision", 1, id=1, arm="a", answer=True), "backup"),
         (timed("click", 61, id=1), "replay"),
         (timed("request", 61, id="1"), "replay"),
