@@ -160,6 +160,14 @@ class Publisher:
             self._poll()  # An earlier refusal is the cause, if there is one.
             self._fail(f"{topic}: {error.args[0].str()}")
 
+    def hurry(self) -> None:
+        """Send now what is lingering. Blocks for up to a millisecond: with less, it may not go."""
+        if self.backlog_bytes and not self._failure:
+            try:
+                self._producer.flush(0.001)
+            except KafkaException as error:
+                self._fail(error.args[0].str())
+
     async def flush(self) -> None:
         """Wait until Kafka has all that was put before this call."""
         for queue, count in [(queue, queue.put) for queue in self.queues.values()]:
