@@ -12,6 +12,8 @@ import kafka as kafka_python
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
 from kafka.admin import ConfigResource, OffsetSpec
 
+from benchmarks.formats import source_encoder
+from benchmarks.registry import Registry
 from benchmarks.workloads import Event, Workload, as_source
 from stream_ts.engine.routing import home_of
 from stream_ts.errors import StreamTsError
@@ -52,6 +54,8 @@ class Lab:
         ensure_topics(self.connection, PARTITIONS)
         if self.workload.arrival == "mapped":
             self.create(f"{self.name}.views", f"{self.name}.clicks")
+            self.registry = self._closing.enter_context(Registry())
+            self._encode_source = source_encoder(self.workload.format, self.registry)
         self.send(self.chunks(self.workload.setup(), "keyed"))
         return self
 
@@ -103,7 +107,7 @@ class Lab:
                     topic = f"{self.name}.{source}"
                 keys, values = chunk[topic, home if arrival == "keyed" else index % PARTITIONS]
                 keys.append(key if arrival == "keyed" else None)
-                values.append(encode(event))
+                values.append(self._encode_source(event) if arrival == "mapped" else encode(event))
             yield chunk
 
     def send(self, chunks: Iterable[Chunk], interval_s: float = 0) -> None:

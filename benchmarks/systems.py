@@ -57,8 +57,8 @@ class Service(Program):
         argv = [*stream_ts(lab, command), f"--port={self.port}"]
         if command == "worker" and lab.workload.arrival == "mapped":
             config = lab.folder / "sources.toml"
-            config.write_text(SOURCES.format(name=lab.name))
-            argv.append(f"--config={config}")
+            config.write_text(SOURCES.format(name=lab.name, format=lab.workload.format))
+            argv += f"--config={config}", f"--schema-registry={lab.registry.url}"
         super().__init__(lab, f"`stream-ts {command}`", argv)
 
     def wait_ready(self) -> None:

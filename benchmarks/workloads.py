@@ -17,11 +17,13 @@ _CALL_FIELDS = ("id", "eligible", "segment", "count", "value")
 SOURCES = """
 [sources.views]
 topic = "{name}.views"
+format = "{format}"
 type = "request"
 fields = {{ experiment = "page.slot", id = "view_id" }}
 
 [sources.clicks]
 topic = "{name}.clicks"
+format = "{format}"
 type = "reward"
 fields = {{ experiment = "page.slot", id = "view_id" }}
 """
@@ -32,7 +34,7 @@ class Workload:
     """The defaults are the plain job. One event in `period` is a reward, or none if that is 0.
 
     `arrival` says how events reach Kafka: keyed by experiment, with no key, or in the user's own
-    topics and shape (`SOURCES`). `size` is the number of events to time.
+    topics, shape (`SOURCES`) and `format`. `size` is the number of events to time.
     """
 
     title: str
@@ -45,6 +47,7 @@ class Workload:
     segments: int = 0
     id_chars: int = 0
     arrival: Literal["keyed", "unkeyed", "mapped"] = "keyed"
+    format: Literal["json", "avro", "protobuf"] = "json"
     size: int = 1_200_000
 
     @cached_property
@@ -142,4 +145,6 @@ WORKLOADS = {
     "long-ids": Workload("ids of 200 characters", id_chars=200, size=800_000),
     "unkeyed": Workload("unkeyed input", arrival="unkeyed"),
     "mapped": Workload("mapped sources", arrival="mapped", size=800_000),
+    "avro": Workload("Avro sources", arrival="mapped", format="avro", size=400_000),
+    "protobuf": Workload("Protobuf sources", arrival="mapped", format="protobuf", size=400_000),
 }
