@@ -39,7 +39,7 @@ class Inspector:
         if not (entry and raw):
             return
         profile, now = entry.profile, int(entry.bandit.fields["clock"])
-        for field, meant in near_misses(event, raw, time != NONE).items():
+        for field, meant in near_misses(type(event), raw, time != NONE).items():
             if field not in profile.near_misses:
                 log.warning("%r: the field %r is ignored. Is %r meant?", entry.name, field, meant)
             elif profile.near_misses[field][1] // _HOUR_MS == now // _HOUR_MS:

@@ -10,12 +10,10 @@ _keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _TIMES = ("timestamp", "time", "datetime", "date", "eventtime", "createdat")
 
 
-def near_misses(event: Any, raw: bytes, is_timed: bool) -> dict[str, str]:
+def near_misses(kind: Any, raw: bytes, is_timed: bool) -> dict[str, str]:
     """Each field that was ignored, and the one that it resembles and that the event lacks."""
     keys = _keys(raw)
-    found = {
-        key: _resembled(type(event), key[:60]) for key in keys if key not in _known(type(event))
-    }
+    found = {key: _resembled(kind, key[:60]) for key in keys if key not in _known(kind)}
     return {
         key[:60]: meant
         for key, meant in found.items()

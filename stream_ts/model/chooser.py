@@ -108,8 +108,8 @@ class Chooser:
             _prepare(*prepared)
             self._rows[row] = prepared
         digest = xxh3_128_digest(id.encode())
-        is_plain = eligible is count is user is features is candidates is None
-        if is_plain and self._scorer is _NO_SCORER:
+        is_plain = eligible is None and count is None and user is None and candidates is None
+        if is_plain and features is None and self._scorer is _NO_SCORER:
             arm, propensity, held = _plain(*prepared, _SIGNED_KEY(digest)[0])
             if arm == NONE:
                 raise nothing_eligible(model.name)

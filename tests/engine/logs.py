@@ -14,6 +14,10 @@ SETTINGS = [
     {"trial": "reward", "choose_on_reward": True},
     {"half_life": 2, "floor": 0.05, "holdout": {"arm": "a", "share": 0.2}},
     {"reward": "amount", "window": 7, "exploration": 0.5},
+    {"sticky": True, "reward": "amount", "goals": ["buy", "click"], "learner": "textbook"},
+    {"trial": "impression", "goals": ["buy"], "holdout": {"arm": "b", "share": 0.3}},
+    {"learner": "contextual", "winner": "a"},
+    {"learner": "contextual", "sticky": True},
 ]
 
 
@@ -21,15 +25,22 @@ def event(type, experiment="x", **fields):
     return {"type": type, "experiment": experiment, **fields}
 
 
-def engine_with(arms=("a", "b"), **settings):
-    engine = Engine()
+def engine_with(arms=("a", "b"), in_order=True, **settings):
+    engine = Engine(in_order)
     assert engine.process([event("experiment", arms=arms, ts=0, **settings)]) == []
     return engine
 
 
+def report(engine, experiment="x", segment=None):
+    return engine.model(experiment).report(segment)
+
+
+def figures(engine, arm="a", experiment="x", segment=None):
+    return report(engine, experiment, segment)["arms"][arm]
+
+
 def counts(engine, arm="a", experiment="x", segment=None):
-    figures = engine.report(segment)["experiments"][experiment]["arms"][arm]
-    return tuple(figures[name] for name in COUNTS)
+    return tuple(map(figures(engine, arm, experiment, segment).get, COUNTS))
 
 
 def reasons(outputs):
@@ -38,7 +49,7 @@ def reasons(outputs):
 
 def mixed_log(seed, length):
     rng = random.Random(seed)
-    names = [f"x{number}" for number in range(len(SETTINGS))]
+    names = [f"x{number}" for number in range(5)]
 
     def settings(name):
         arms = ARMS[: rng.randint(2, 4)]
@@ -55,17 +66,26 @@ def mixed_log(seed, length):
             "segment": rng.choice("stu"),
             "count": rng.randint(1, 3),
             "eligible": rng.sample(ARMS, rng.randint(0, 4)),
+            "features": {"size": rng.random(), "page": rng.choice("pq")},
+            "candidates": {"a": {"value": 2}, "b": {"features": {"fit": 0.5}}},
         }
         some = {key: value for key, value in extras.items() if rng.random() < 0.25}
+        user = {"user": rng.choice("uvw")} if rng.random() < 0.5 else {}
+        some |= user
+        paid = {"value": rng.choice([0, 1, 1, 1, 2.5, -2]), **(user or {"id": id})}
+        paid |= rng.choice([{}, {}, {"goal": "buy"}, {"goal": "click"}, {"reward_id": id}])
         arm = {"arm": rng.choice(ARMS)} if rng.random() < 0.6 else {}
         choices = {
             40: event("request", name, id=id, **some),
             10: event("decision", name, id=id, arm=rng.choice(ARMS), **some),
-            30: event("reward", name, id=id, value=rng.choice([0, 1, 1, 1, 2.5]), **arm),
+            30: event("reward", name, **paid, **arm),
             8: event("impression", name, id=id, **arm),
             2: settings(name),
             1: event("adjust", name, id=id, changes=[{"arm": "a", "wins": 2, "losses": 5}]),
             3: event("request", "unknown", id=id),
+            0.3: event("reset", name),
+            0.1: event("delete", name),
+            0.5: event("forget", name, user="u"),
         }
         log.append(rng.choices(list(choices.values()), list(choices))[0] | {"ts": round(now, 3)})
     return log
@@ -77,3 +97,18 @@ def records_of(log, start=0, end=None):
     offsets = range(start, start + len(part))
     times = [round(one["ts"] * 1000) for one in part]
     return Records(offsets, times, [json.dumps(one).encode() for one in part], offsets.stop)
+
+
+def write(changelog, key, value):
+    if value is None:
+        changelog.pop(key, None)
+    else:
+        changelog[key] = value
+
+
+def save(writer, changelog):
+    """Take a checkpoint into a dict, as compaction would leave it. Returns its blocks' size."""
+    made = writer.take()
+    for key, value in (*made.blocks.items(), *made.head.items(), *made.tombstones.items()):
+        write(changelog, key, value)
+    return sum(map(len, made.blocks.values()))

@@ -13,7 +13,7 @@ from stream_ts.errors import StreamTsError
 from stream_ts.join import store
 from stream_ts.state import checkpoint
 from stream_ts.state.checkpoint import Writer, recover
-from tests.engine.logs import counts, event, mixed_log, records_of
+from tests.engine.logs import counts, event, mixed_log, records_of, save, write
 
 LENGTH, STEP = 120, 8
 END_OF_TIME = 10**7
@@ -66,13 +66,6 @@ def worker(seed, rng, changelog, name, saved):
             writer = Writer(shard, f"{name}-{number}", writer.keys)
 
 
-def write(changelog, key, value):
-    if value is None:
-        changelog.pop(key, None)
-    else:
-        changelog[key] = value
-
-
 def assert_recovers(seed, changelog):
     batches, decisions, state = unbroken(seed)
     shard = recovered(changelog)
@@ -109,13 +102,6 @@ def test_thousands_of_schedules_with_evicted_writers_recover_the_unbroken_run(sm
         except Exception as error:
             raise AssertionError(f"schedule {schedule}") from error
     assert overlaps > 1000
-
-
-def save(writer, changelog):
-    made = writer.take()
-    for key, value in (*made.blocks.items(), *made.head.items(), *made.tombstones.items()):
-        write(changelog, key, value)
-    return sum(map(len, made.blocks.values()))
 
 
 def test_open_decisions_are_written_once_and_the_changelog_empties_as_they_close():

@@ -76,21 +76,19 @@ def test_bad_settings_are_refused_by_name_and_change_nothing(settings, named):
 
 
 def test_each_limit_refuses_by_name_and_leaves_the_rest_working(monkeypatch):
-    for name, value in {"EXPERIMENTS": 2, "SEGMENTS": 2, "ARMS": 3, "WINDOW_LENGTHS": 1}.items():
+    for name, value in {"EXPERIMENTS": 2, "WINDOW_LENGTHS": 1}.items():
         monkeypatch.setattr(limits, name, value)
     engine = engine_with()
     outputs = engine.process(
         [
             *(event("experiment", name, arms=["a"]) for name in "yz"),
-            *(event("request", id=name, segment=name) for name in "stu"),
-            event("experiment", arms=["c", "d"]),
             event("experiment", arms=["a"], window=1),
             event("request", id="x" * limits.EVENT_BYTES),
         ]
     )
-    too_many = [f"too_many_{what}" for what in ("experiments", "segments", "arms", "windows")]
+    too_many = [f"too_many_{what}" for what in ("experiments", "windows")]
     assert reasons(outputs) == [*too_many, "too_large"]
-    assert chosen(engine, segment="s") == {"a", "b"}
+    assert chosen(engine) == {"a", "b"}
 
 
 def test_a_refused_event_does_not_move_time():
