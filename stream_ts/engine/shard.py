@@ -1,6 +1,6 @@
 """One partition of the events topic: its engine, and how far it has read."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import repeat
@@ -24,6 +24,7 @@ class Shard:
         self.extra: dict[str, int] = {}
         self.router = Router(topic, partition, partitions)
         self.position = 0
+        # For each input, the last offset whose routed events have been taken.
         self.marks: dict[str, int] = {}
 
     def take(self, records: Records) -> Outputs:
@@ -31,17 +32,15 @@ class Shard:
         return self.engine.feed(self.sort(records))
 
     def sort(self, records: Records) -> Batch:
-        """The events that belong here, in order, with parcels opened. The rest go to `router`.
+        """The events that belong here, in order, with routed ones. The rest go to `router`.
 
         A `rules` event stands where the new rules begin.
         """
         self.position = records.end
         if self.engine.rules == RULES or records.end < self.rules_from:
             return self._sorted(records, self.engine.rules)
-        cut = bisect_left(records.offsets, self.rules_from)
-        before = Records(records.offsets[:cut], records.times[:cut], records.values[:cut], 0)
-        after = Records(records.offsets[cut:], records.times[cut:], records.values[cut:], 0)
-        time = before.times[-1] if cut else int(self.engine.store.fields["clock"])
+        before, after = records.split(self.rules_from)
+        time = before.times[-1] if before.times else int(self.engine.store.fields["clock"])
         change = Batch.of([encode(Rules(RULES))], partial(self._origin, [self.rules_from]), [time])
         parts = self._sorted(before, 1), change, self._sorted(after, RULES)
         return _joined([(part, None) for part in parts])

@@ -47,6 +47,16 @@ class Cluster:
     async def starts(self, partitions: Iterable[tuple[str, int]]) -> dict[TP, int]:
         return await self._ask(self._offsets.beginning_offsets, partitions)
 
+    async def offset_at(self, tp: TP, time_ms: int) -> int:
+        """The first offset that Kafka took at this time or later, or else the end."""
+
+        async def question(asked: list[Any]) -> dict[Any, int]:
+            end = await self._offsets.end_offsets(asked)
+            found = await self._offsets.offsets_for_times(dict.fromkeys(asked, time_ms))
+            return end | {tp: first.offset for tp, first in found.items() if first}
+
+        return (await self._ask(question, [tp]))[tp]
+
     async def _ask(self, question: Any, partitions: Iterable[tuple[str, int]]) -> dict[TP, int]:
         asked = [TopicPartition(*tp) for tp in partitions]
         while asked:

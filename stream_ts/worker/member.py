@@ -58,8 +58,9 @@ class Member:
             if source:
                 reader.router.add_source(source.translator, part, envelopes)
             else:
-                self.publish(tp.partition, outputs := self.owned[tp.partition].shard.take(part))
-                decisions += outputs.decisions
+                for outputs in self.owned[tp.partition].take(part):
+                    self.publish(tp.partition, outputs)
+                    decisions += outputs.decisions
         for home, routed in reader.router.take():
             self.publisher.put(self.topics.events, home, [None], [routed])
         return decisions

@@ -5,13 +5,19 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from stream_ts.engine.batch import Outputs
 from stream_ts.engine.routing import Records
 from stream_ts.engine.shard import Shard
 from stream_ts.engine.watermark import Watermark
 from stream_ts.kafka.model_writer import KeyedValues, ModelWriter
 from stream_ts.kafka.published import Partition
+from stream_ts.kafka.publisher import Queue
 from stream_ts.model.model import Model
 from stream_ts.state.checkpoint import Checkpoint, Writer
+from stream_ts.worker.redo import Redo
+
+# In a checkpoint: the decisions for later events lie at or past this offset of their topic.
+NEXT_DECISION = "next decision"
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +28,7 @@ class Saving:
 
     checkpoint: Checkpoint | None
     models: list[Model]
+    removed: list[str]
     partition: Partition
 
 
@@ -37,6 +44,9 @@ class Owned:
     ) -> None:
         self.shard = shard
         self.number = shard.router.partition
+        self.redo: Redo | None = None
+        # This worker's writes to the decisions topic, and where that ended before the first.
+        self.decisions, self.decisions_end = Queue(), 0
         self.watermark = Watermark(self.number, shard.marks)
         self.models = {model.name: model for model in shard.engine.changed_models(everything=True)}
         self.partition = self._partition()
@@ -44,10 +54,19 @@ class Owned:
         self._writer = Writer(shard, secrets.token_hex(8), stored_keys)
         self._saved: tuple[int, ...] | None = self._fingerprint()
 
+    def take(self, records: Records) -> list[Outputs]:
+        """Apply the next records. Returns what is to be published."""
+        if self.redo is None:
+            return [self.shard.take(records)]
+        outputs = list(self.redo.take(records))
+        if self.redo.is_done:
+            self.redo = None
+        return outputs
+
     def route_again(self, records: Records) -> None:
         """Give the router what these have for other partitions, and apply none of them."""
         router = self.shard.router
-        sorter = Shard(router.topic, router.partition, router.partitions)
+        sorter = Shard(router.topic, router.partition, router.partitions, self.shard.rules_from)
         sorter.router = router
         sorter.sort(records)
 
@@ -67,25 +86,34 @@ class Owned:
         self._saved = None
 
     def begin_save(self) -> Saving:
+        engine, decisions = self.shard.engine, self.decisions
+        if self.redo is None:
+            in_flight = decisions.put - decisions.delivered
+            self.shard.extra[NEXT_DECISION] = max(self.decisions_end, decisions.end) + in_flight
         checkpoint = self._writer.take() if self.is_unsaved() else None
         self._saved = self._fingerprint()
-        return Saving(checkpoint, self.shard.engine.changed_models(), self._partition())
+        return Saving(
+            checkpoint, engine.changed_models(), engine.removed_models(), self._partition()
+        )
 
     def end_save(self, saving: Saving) -> KeyedValues:
         """Note that the checkpoint is in Kafka. Returns the records for the models topic."""
-        self.models = self.models | {model.name: model for model in saving.models}
+        kept = self.models.copy()
+        for name in saving.removed:
+            kept.pop(name, None)
+        self.models = kept | {model.name: model for model in saving.models}
         self.partition = saving.partition
         everything, self.must_publish_all = self.must_publish_all, False
         models = self.models.values() if everything else saving.models
-        records = self._model_writer.records(models, (), saving.partition)
+        records = self._model_writer.records(models, saving.removed, saving.partition)
         self.models_end += len(records)
         return records
 
     def _fingerprint(self) -> tuple[int, ...]:
-        engine = self.shard.engine
-        return self.shard.position, engine.open_count
+        return self.shard.position, self.shard.engine.open_count
 
     def _partition(self) -> Partition:
-        engine = self.shard.engine
-        watermark = engine.watermark
-        return Partition(self.number, self.shard.position, watermark, engine.ledger())
+        shard, engine = self.shard, self.shard.engine
+        return Partition(
+            self.number, shard.position, engine.watermark, engine.ledger(), shard.rules_from
+        )
