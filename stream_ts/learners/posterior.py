@@ -1,4 +1,4 @@
-"""From evidence to each arm's posterior."""
+"""How much a segment's posteriors borrow from the other segments."""
 
 import math
 
@@ -19,7 +19,7 @@ _ODD_WINS = 2.0
 
 @kernel
 def units(experiment: Record, overall: Array) -> Array:
-    """What one success of each arm stands for. It is 1 unless rewards are amounts.
+    """What one success of each arm stands for when segments are compared. It is 1 but for amounts.
 
     Amounts are treated as all-or-nothing rewards of size sum(x^2) / sum(x), which have the same
     mean and variance. That size changes with the currency, and alpha and beta do not.
@@ -90,19 +90,10 @@ def _own_pooling(usual: float, arms: Array, own: Array, overall: Array, unit: Ar
 
 
 @kernel
-def set_posteriors(
-    experiment: Record, arms: Array, own: Array, overall: Array, held: Array, posteriors: Array
-) -> None:
-    """Add a segment's own evidence, and some of the others', to the priors in the root's cells.
-
-    `held` has the open tries that count against each arm for now.
-    """
-    unit = units(experiment, overall)
-    pooling = _own_pooling(experiment.pooling, arms, own, overall, unit)
-    for arm in range(len(posteriors)):
-        wins = in_units(own[arm], unit[arm])
-        other_wins, other_losses = _borrowed(own[arm], overall[arm], unit[arm], pooling)
-        one = posteriors[arm]
-        one.alpha = arms[arm].prior[0] + wins + other_wins
-        one.beta = arms[arm].prior[1] + (own[arm].tries - wins) + other_losses + held[arm]
-        one.unit = unit[arm]
+def borrowed_shares(experiment: Record, arms: Array, own: Array, overall: Array) -> Array:
+    """How much of the other segments' evidence on each arm a segment takes as its own."""
+    pooling = _own_pooling(experiment.pooling, arms, own, overall, units(experiment, overall))
+    shares = np.empty(len(own))
+    for arm in range(len(own)):
+        shares[arm] = pooling / (pooling + max(0.0, overall[arm].tries - own[arm].tries))
+    return shares
