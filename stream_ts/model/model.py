@@ -133,10 +133,12 @@ class Model(msgspec.Struct, dict=True):
             arm["reward_total"] = total
         if self.settings.goals:
             self._add_goals(figures, segment)
+        p_best = [arm["p_best"] for arm in figures]
+        tallies = self.periods()[1] if segment is None else None
         report: dict[str, Any] = {
             "arms": {arm: figures[number] for arm, number in self.arm_numbers.items()},
             "learning": self.learning,
-            "verdict": verdict(self.evidence(segment), posteriors, [a["p_best"] for a in figures]),
+            "verdict": verdict(self.evidence(segment), posteriors, p_best, tallies),
             "warnings": self.warnings(),
         }
         optional = {

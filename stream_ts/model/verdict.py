@@ -1,7 +1,60 @@
-"""Whether an experiment has found its answer."""
+"""Whether an experiment has found its answer, by tests that hold however often they are read.
+
+The leader is compared with each rival period by period (Mantel and Haenszel), so that a trend which
+they share is no evidence. The bounds are Robbins' normal mixture confidence sequence, at 5%.
+"""
+
+import numpy as np
 
 from stream_ts.compiled import Array
 
+_ERROR = 0.05
+# The bounds are tightest for differences that take some tens of wins to show.
+_MIXTURE_WINS = 6.0
+# The learner must be this sure of the winner too, since it knows if arms have changed of late.
+# Without periods, only the learner can allow for a trend, so it must be surer.
+_LIKELY, _LIKELY_WITHOUT_PERIODS = 0.8, 0.99
+# A gap of less than this share of the leader's reward is no difference.
+_MARGIN = 0.05
 
-def verdict(evidence: Array, posteriors: Array, p_best: list[float]) -> str:
-    return "winner" if max(p_best) > 0.9999 and evidence["tries"].sum() > 0 else "collecting"
+
+def verdict(evidence: Array, posteriors: Array, p_best: list[float], tallies: Array | None) -> str:
+    """`tallies` has a row for each period. A segment has none."""
+    (playing,) = np.nonzero(posteriors["scale"] > 0)
+    leader, earned = int(np.argmax(p_best)), evidence["total"].sum()
+    if len(playing) < 2 or earned <= 0:
+        return "collecting"
+    if tallies is not None and len(tallies):
+        likely = _LIKELY
+        tries, totals = tallies["tries"] + tallies["adjustment"], tallies["reward_total"]
+    else:
+        likely = _LIKELY_WITHOUT_PERIODS
+        tries, totals = evidence["tries"][None], evidence["total"][None]
+    rivals = playing[playing != leader]
+    bids = posteriors["scale"] / posteriors["unit"]
+    with np.errstate(all="ignore"):  # A rival that never met the leader has no bounds.
+        unit = evidence["squares"].sum() / earned
+        low, high = _lead(tries, totals / unit, leader, rivals, bids[rivals] / bids[leader])
+    if p_best[leader] >= likely and (low > 0).all():
+        return "winner"
+    return "no_difference" if (low > -_MARGIN).all() and (high < _MARGIN).any() else "collecting"
+
+
+def _lead(
+    tries: Array, wins: Array, leader: int, rivals: Array, bids: Array
+) -> tuple[Array, Array]:
+    """Bounds on how far the leader is ahead of each rival, as a share of their mean reward.
+
+    `bids` are the rivals', over the leader's.
+    """
+    own_tries, own_wins = tries[:, [leader]], wins[:, [leader]]
+    # A try at twice the bid must earn half as much to be level, so it counts as half a try.
+    rival_tries, rival_wins = tries[:, rivals] / bids, wins[:, rivals]
+    both = own_tries + rival_tries
+    own_share = np.where(both > 0, own_tries / both, 0)
+    surplus = (own_wins * (1 - own_share) - rival_wins * own_share).sum(axis=0)
+    weight = ((own_wins + rival_wins) * own_share * (1 - own_share)).sum(axis=0)
+    rate = weight / (rival_tries * own_share).sum(axis=0)
+    spread = weight * np.clip(1 - rate / np.maximum(bids, 1), 0, 1) + _MIXTURE_WINS
+    radius = np.sqrt(spread * np.log(spread / _MIXTURE_WINS / _ERROR**2))
+    return (surplus - radius) / weight, (surplus + radius) / weight

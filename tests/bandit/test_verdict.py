@@ -1,0 +1,58 @@
+"""The verdict holds however often it is read, with or without a trend."""
+
+import numpy as np
+import pytest
+
+from tests.bandit.site import Site
+
+DAY = 86_400
+
+
+def verdicts(seed, rates, steps, **settings):
+    """After each hour's sums, while all rates and the split of traffic swing."""
+    site, random = Site(["a", "b"], **settings), np.random.default_rng(seed)
+    for step in range(steps):
+        level, split = 1 + 0.6 * np.sin(step / 4), 0.5 + 0.4 * np.sin(step / 4)
+        tries = [round(2000 * split), round(2000 * (1 - split))]
+        wins = random.binomial(tries, level * np.array(rates)).tolist()
+        site.add(a=(wins[0], tries[0]), b=(wins[1], tries[1]))
+        site.now += 3600
+        yield site.report()["verdict"]
+
+
+@pytest.mark.parametrize("learner", ["adaptive", "textbook"])
+def test_equal_arms_under_a_trend_seldom_get_a_winner(learner):
+    runs = ["winner" in verdicts(seed, [0.05, 0.05], 100, learner=learner) for seed in range(20)]
+    assert sum(runs) <= 1
+
+
+def test_equal_arms_come_to_no_difference():
+    said = list(verdicts(0, [0.2, 0.2], 100))
+    assert (said[0], said[-1]) == ("collecting", "no_difference")
+
+
+def test_a_better_arm_is_named_though_it_had_the_slump():
+    assert list(verdicts(0, [0.05, 0.06], 50))[-1] == "winner"
+
+
+def test_the_learners_own_traffic_proves_a_clear_winner():
+    site = Site(["a", "b"])
+    assert site.report()["verdict"] == "collecting"
+    site.visit({"a": 0.1, "b": 0.05}, 300)
+    assert site.report()["verdict"] == "winner"
+
+
+@pytest.mark.parametrize(("bid", "verdict"), [(1, "winner"), (2, "no_difference"), (4, "winner")])
+def test_bids_count(bid, verdict):
+    site = Site({"a": {}, "b": {"value": bid}})
+    site.add(a=(100_000, 1_000_000), b=(50_000, 1_000_000))
+    assert site.report()["verdict"] == verdict
+
+
+def test_a_winner_that_is_overtaken_is_one_no_longer():
+    site = Site(["a", "b"])
+    site.add(a=(2000, 10_000), b=(1000, 10_000))
+    assert site.report()["verdict"] == "winner"
+    site.now += DAY
+    site.add(a=(200, 2000), b=(400, 2000))
+    assert site.report()["verdict"] == "collecting"
