@@ -5,13 +5,16 @@ import os
 
 import click
 
-from benchmarks.learning import published, synthetic
+from benchmarks.learning import published, synthetic, worlds
 from benchmarks.learning.sheet import Sheet
 
 _ON_DATA = published.drift, published.upworthy
 SCENARIOS = {
     scenario.__name__: scenario
     for scenario in (
+        worlds.worlds,
+        worlds.scales,
+        worlds.verdicts,
         synthetic.stationary,
         synthetic.delayed,
         *_ON_DATA,

@@ -45,6 +45,11 @@ class Sheet:
         verdict = ("met" if met else "**missed**") if target else ""
         self.rows.append([case, figure, measured, target, verdict])
 
+    def add_share(self, case: str, figure: str, happened: Array) -> None:
+        """Of something that may happen in a twentieth of the runs."""
+        measured = f"{happened.sum():.0f} of {len(happened)} runs"
+        self.add(case, figure, measured, "at most 5%", happened.mean() <= 0.05)
+
     def regrets(
         self, case: str, outcomes: dict[str, list[Outcome]], most: Mapping[str, float] | None = None
     ) -> None:

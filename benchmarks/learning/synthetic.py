@@ -30,9 +30,7 @@ def stationary(sheet: Sheet) -> None:
     outcomes = sheet.play(worlds, Traffic(), {TEXTBOOK: Thompson})
     sheet.regrets("stationary", outcomes)
     times = regrets(outcomes[NAME]).mean() / 249
-    sheet.add(
-        "", "against the reference, 249", f"{times:.2f}x", "0.9x to 1.1x", 0.9 <= times <= 1.1
-    )
+    sheet.add("", "against the reference, 249", f"{times:.2f}x", "at most 1.0x", times <= 1)
 
 
 def delayed(sheet: Sheet) -> None:
@@ -55,7 +53,7 @@ def delayed(sheet: Sheet) -> None:
             churning,
             "exponential",
             every,
-            {"loss at once": 0.6, "wait for the window": 0.15},
+            {"loss at once": 0.45, "wait for the window": 0.15},
         ),
         ("long-tailed, churn", churning, "long-tailed", informed, {}),
         ("two-humped, churn", churning, "two-humped", informed, {}),

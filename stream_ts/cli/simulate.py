@@ -1,6 +1,7 @@
 """stream-ts simulate"""
 
 import json
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from stream_ts.cli.simulate_view import print_summary, write_html
 from stream_ts.errors import StreamTsError
 from stream_ts.events.config import load_experiments
 from stream_ts.events.mistakes import first_mistake
-from stream_ts.events.settings import Settings
+from stream_ts.events.settings import LEARNERS, Settings
 from stream_ts.events.values import duration_ms, text
 from stream_ts.offline.simulation.counts import read_worlds
 from stream_ts.offline.simulation.plan import MOST_VISITORS, Plan
@@ -30,6 +31,8 @@ _RATES = 0.02, 0.05, 5  # Without --rates: from, to, and for how many arms.
 _VISITORS = 50_000
 _SEEDS, _BUDGET = 16, 16_000_000
 _SPREAD = 1.5
+_FACTOR = click.FloatRange(0.001, 1000)
+_SETTINGS = "learner", "window", "half_life", "floor", "exploration", "prior"
 
 
 def _numbers(option: str, given: str, most: float) -> list[tuple[str, float]]:
@@ -48,6 +51,20 @@ def _numbers(option: str, given: str, most: float) -> list[tuple[str, float]]:
             )
         pairs.append((name, number))
     return pairs
+
+
+def _span_ms(option: str, given: str | None) -> tuple[int, int] | None:
+    """From two times since the start of a run, such as "30m..2h". The first may be 0."""
+    if given is None:
+        return None
+    first, dots, last = given.partition("..")
+    if dots:
+        start, end = 0 if first == "0" else duration_ms(first, option), duration_ms(last, option)
+    if not dots or start >= end:
+        raise StreamTsError(
+            f"{option} has {given!r:.60}: expected a start and a later end, such as 1h..2h"
+        )
+    return start, end
 
 
 def _config_settings(path: Path | None, name: str | None) -> Settings | None:
@@ -140,8 +157,15 @@ def _tests(
 @click.option("--mean-delay", metavar="TIME", help="2m, if only --delay is given.")
 @click.option("--churn", metavar="TIME", help="Replace a random arm by a new one this often.")
 @click.option("--drift", metavar="TIME", help="Shuffle the rates among the arms this often.")
+@click.option(
+    "--trend", type=_FACTOR, default=1.0, help="All rates move to this many times their own."
+)
+@click.option("--sale", metavar="FROM..TO", help="All rates are raised then, as in 1h..2h.")
+@click.option("--sale-factor", type=_FACTOR, default=2.0, help="By how many times.")
+@click.option("--outage", metavar="FROM..TO", help="No reward is reported then.")
 @click.option("--config", type=FILE, help="Take the arms and settings from this TOML file.")
 @click.option("--experiment", metavar="NAME", help="Which of its experiments, if it has several.")
+@click.option("--learner", type=click.Choice(LEARNERS), help="Sets `learner`.")
 @click.option("--window", metavar="TIME", help="Sets `window`.")
 @click.option("--half-life", metavar="TIME", help="Sets `half_life`.")
 @click.option("--floor", type=float, help="Sets `floor`.")
@@ -185,7 +209,7 @@ def _plan(options: dict[str, Any]) -> Plan:
         options["table"], options["columns"], options["rates"], options["amounts"], configured
     )
     tests = [replace(test, visitors=options["visitors"] or test.visitors) for test in tests]
-    given = {key: options[key] for key in ("window", "half_life", "floor", "exploration", "prior")}
+    given = {key: options[key] for key in _SETTINGS}
     has_amounts = options["amounts"] or any((test.amounts != 1).any() for test in tests)
     given["reward"] = "amount" if has_amounts else None
     settings = _settings(configured, max(tests, key=lambda test: len(test.arms)), given)
@@ -199,8 +223,20 @@ def _plan(options: dict[str, Any]) -> Plan:
     )
     affordable = _BUDGET // sum(test.visitors for test in tests)
     seeds = options["seeds"] or min(max(affordable, 2), _SEEDS)
+    if math.isnan(options["trend"] + options["sale_factor"]):
+        raise StreamTsError("--trend and --sale-factor must be numbers from 0.001 to 1000, not nan")
     plan = Plan(
-        tests, traffic, settings, seeds, options["seed"], time_ms("churn"), time_ms("drift")
+        tests,
+        traffic,
+        settings,
+        seeds,
+        options["seed"],
+        time_ms("churn"),
+        time_ms("drift"),
+        options["trend"],
+        _span_ms("--sale", options["sale"]),
+        options["sale_factor"],
+        _span_ms("--outage", options["outage"]),
     )
     if (late := plan.share_too_late()) > 0.01:
         note(f"{late:.0%} of rewards come after the window, so no policy learns from them.")

@@ -53,6 +53,36 @@ def test_a_seed_repeats_its_runs_and_another_does_not():
     assert policies(*SHORT) == policies(*SHORT) != policies(*SHORT, "--seed", 1)
 
 
+@pytest.mark.parametrize(
+    ("options", "reward"),
+    [
+        (("--trend", 4), 400 * 3 / np.log(4)),
+        (("--sale", "5m..10m"), 500),
+        (("--sale", "0..10m", "--sale-factor", 0.5), 300),
+        (("--sale", "10m..9h", "--sale-factor", 100, "--drift", "7m"), 2200),
+        (("--outage", "5m..10m"), 400),
+    ],
+)
+def test_trends_and_sales_scale_every_arms_rate(options, reward):
+    found = policies("--rates", "0.1,0.1", *SHORT, *options)
+    assert found["equal split"]["reward"]["mean"] == pytest.approx(reward, rel=0.01)
+
+
+def test_no_policy_hears_of_rewards_in_an_outage():
+    found = policies("--rates", "a=0,b=1", *SHORT, "--outage", "0..1h")
+    assert found["textbook Thompson"]["split"]["b"] == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("option", "given"),
+    [("--sale", "1h"), ("--sale", "2m..1m"), ("--outage", "1d..2d"), ("--trend", "nan")],
+)
+def test_a_change_that_cannot_happen_is_refused(option, given):
+    result = invoke(*SHORT, option, given)
+    assert result.exit_code != 0
+    assert option in result.stderr
+
+
 def test_the_engine_beats_textbook_sampling_on_late_clicks_with_churn():
     found = policies("--mean-delay", "30m", "--window", "3h", "--churn", "1h", "--seeds", 8)
     assert regret(found["stream_ts"]) < 0.8 * regret(found["textbook Thompson"])

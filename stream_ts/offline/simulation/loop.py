@@ -76,6 +76,7 @@ class _Truth:
         values, self.amounts = np.zeros((2, runs, arms))
         self.stage = Stage(worlds, traffic, segments, values, np.zeros((runs, arms), bool))
         self.rates, self.best = np.zeros((runs, segments, arms)), np.zeros((runs, segments))
+        self.tracked = np.ones(runs, bool)
         self._changes = defaultdict(list)
         for run, world in enumerate(worlds):
             values[run, : len(world.arms)] = world.values
@@ -91,7 +92,8 @@ class _Truth:
 
     def arrive(self, step: int) -> Visitors:
         stage, traffic, random = self.stage, self.stage.traffic, self._random
-        for run, (_, rates, playing) in self._changes.get(step, ()):
+        for run, (_, rates, playing, tracked) in self._changes.get(step, ()):
+            self.tracked[run] = tracked
             self.rates[run, :, : len(playing)], stage.playing[run, : len(playing)] = rates, playing
             ranked = -np.sort(-self.rates[run] * self.worth[run] * stage.playing[run])
             self.best[run] = ranked[:, : len(traffic.positions)] @ sorted(traffic.positions)[::-1]
@@ -142,7 +144,7 @@ class _Player:
 
         coming = self._coming.plus(wins)
         due = coming.due == step
-        self._policy.learn(step, coming.where(due))
+        self._policy.learn(step, coming.where(due & truth.tracked[coming.run]))
         self._coming = coming.where(~due)
 
     def outcomes(self) -> list[Outcome]:

@@ -24,7 +24,11 @@ MOST_CHANGES = 1000
 
 @dataclass(frozen=True)
 class Plan:
-    """Each test is run with every seed. Churn and drift come at these intervals, if not 0."""
+    """Each test is run with every seed. Churn and drift come at these intervals, if not 0.
+
+    `trend` is what all rates are multiplied by at the end. A sale or an outage lasts from one time
+    to another.
+    """
 
     tests: list[World]
     traffic: Traffic
@@ -33,6 +37,10 @@ class Plan:
     seed: int = 0
     churn_ms: int = 0
     drift_ms: int = 0
+    trend: float = 1.0
+    sale_ms: tuple[int, int] | None = None
+    sale_factor: float = 2.0
+    outage_ms: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         if self.visitors > MOST_VISITORS:
@@ -86,6 +94,17 @@ class Plan:
                     "make it longer, or lower --visitors"
                 )
 
+        for option, span in ("--sale", self.sale_ms), ("--outage", self.outage_ms):
+            if span and self._visitors_during(span).start >= test.visitors:
+                minutes = test.visitors / self.traffic.batch * self.traffic.step_ms / 60_000
+                raise StreamTsError(
+                    f"{option} starts after the run's {minutes:,.0f} minutes: start it earlier, "
+                    "or raise --visitors"
+                )
+
+    def _visitors_during(self, span_ms: tuple[int, int]) -> range:
+        return range(*(self._visitors_in(time) if time else 0 for time in span_ms))
+
     def _visitors_in(self, interval_ms: int) -> int:
         return max(1, round(interval_ms / self.traffic.step_ms * self.traffic.batch))
 
@@ -102,4 +121,10 @@ class Plan:
             world = world.with_drift(self._visitors_in(self.drift_ms), random)
         if self.churn_ms:
             world = world.with_churn(self._visitors_in(self.churn_ms), random, mean)
+        if self.trend != 1:
+            world = world.with_trend(self.trend)
+        if self.sale_ms:
+            world = world.with_sale(self._visitors_during(self.sale_ms), self.sale_factor)
+        if self.outage_ms:
+            world = world.with_outage(self._visitors_during(self.outage_ms))
         return world

@@ -1,6 +1,7 @@
 """What is true in a simulation: the arms' rates as time goes on, and how visitors behave."""
 
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from stream_ts.compiled import Array
 _TAIL_SIGMA = 1.5
 # A new arm's rate has a standard deviation of about half the mean.
 _RATE_SHAPE = 4
+_TREND_STEPS = 200
 
 # The share of rewards that have come by each age, in units of the mean delay.
 DELAYS: dict[str, Callable[[Array], Array]] = {
@@ -23,11 +25,15 @@ DELAYS: dict[str, Callable[[Array], Array]] = {
 
 
 class Phase(NamedTuple):
-    """From this visitor on, `rates[segment, arm]` hold, and the `playing` arms are on offer."""
+    """From this visitor on, `rates[segment, arm]` hold, and the `playing` arms are on offer.
+
+    Unless it is `tracked`, the rewards that come during it reach no policy.
+    """
 
     start: int
     rates: Array
     playing: Array
+    tracked: bool = True
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,7 @@ class World:
 
     def with_drift(self, every: int, random: np.random.Generator) -> "World":
         """Shuffle the rates among the arms after each `every` visitors."""
-        _, rates, playing = self.phases[0]
+        _, rates, playing, _ = self.phases[0]
         later = [
             Phase(start, random.permutation(rates, axis=1), playing)
             for start in range(every, self.visitors, every)
@@ -79,6 +85,40 @@ class World:
             np.pad(self.values, (0, len(starts)), "mean"),
             np.pad(self.amounts, (0, len(starts)), "mean"),
         )
+
+    def with_trend(self, last_factor: float) -> "World":
+        """All rates grow or fall steadily, to `last_factor` times their own by the end."""
+        starts = range(0, self.visitors, -(-self.visitors // _TREND_STEPS))
+        return self._changed(
+            starts, lambda at: _scaled(at, last_factor ** (at.start / self.visitors))
+        )
+
+    def with_sale(self, visitors: range, factor: float) -> "World":
+        """All rates are multiplied by `factor` for these visitors."""
+        return self._during(visitors, lambda phase: _scaled(phase, factor))
+
+    def with_outage(self, visitors: range) -> "World":
+        """No reward is reported while these visitors come."""
+        return self._during(visitors, lambda phase: phase._replace(tracked=False))
+
+    def _during(self, visitors: range, change: Callable[[Phase], Phase]) -> "World":
+        ends = visitors.start, visitors.stop
+        return self._changed(
+            ends, lambda phase: change(phase) if phase.start in visitors else phase
+        )
+
+    def _changed(self, cuts: Iterable[int], change: Callable[[Phase], Phase]) -> "World":
+        """Start a phase at each of the `cuts` too, and then change every phase."""
+        starts = [phase.start for phase in self.phases]
+        phases = [
+            change(self.phases[bisect_right(starts, start) - 1]._replace(start=start))
+            for start in sorted({*starts, *cuts})
+        ]
+        return replace(self, phases=phases)
+
+
+def _scaled(phase: Phase, factor: float) -> Phase:
+    return phase._replace(rates=np.minimum(phase.rates * factor, 1))
 
 
 @dataclass(frozen=True)
