@@ -48,10 +48,20 @@ def _latest() -> common.ReduceDataOptions:
     return common.ReduceDataOptions().calcs(["lastNotNull"])
 
 
-def _number(title: str, expr: str) -> stat.Panel:
+def _tile() -> stat.Panel:
     panel = stat.Panel().span(6).height(4).reduce_options(_latest())
-    panel.color_mode(kinds.BigValueColorMode.NONE).graph_mode(kinds.BigValueGraphMode.NONE)
-    return _filled(panel, title, "locale", {title: expr}, now=True)
+    return panel.color_mode(kinds.BigValueColorMode.NONE).graph_mode(kinds.BigValueGraphMode.NONE)
+
+
+def _number(title: str, expr: str) -> stat.Panel:
+    return _filled(_tile(), title, "locale", {title: expr}, now=True)
+
+
+def _state(title: str, metric: str, label: str) -> stat.Panel:
+    """Shows the label of each series that is 1."""
+    panel = _tile().text_mode(kinds.BigValueTextMode.NAME).no_value("None")
+    query = {"{{" + label + "}}": f"max by ({label}) ({metric}{_EXPERIMENT}) == 1"}
+    return _filled(panel, title, "none", query, now=True)
 
 
 def _bars(title: str, expr: str) -> bargauge.Panel:
@@ -97,7 +107,12 @@ def _experiment_panels() -> list[stat.Panel | bargauge.Panel | timeseries.Panel]
         for legend, suffix in (("95% high", "_high"), ("lift", ""), ("95% low", "_low"))
     }
     best, arm = _by_arm("stream_ts_best_probability"), "{{arm}}"
+    goals = f"avg by (goal, arm) (stream_ts_goal_wins{_EXPERIMENT})"
     return [
+        _state("Learning", "stream_ts_learning", "state"),
+        _state("Verdict", "stream_ts_verdict", "verdict"),
+        _state("Warnings", "stream_ts_warning", "code"),
+        _number("Users moved", f"max(stream_ts_users_moved_total{_EXPERIMENT}) or vector(0)"),
         _number("Selections", f"sum({selections})"),
         _number("Wins", f"sum({wins})"),
         _number("Losses", f"sum({losses})"),
@@ -108,6 +123,8 @@ def _experiment_panels() -> list[stat.Panel | bargauge.Panel | timeseries.Panel]
         _stacked("Selections a second", "short", {arm: _per_second("arm", selections)}),
         _stacked("Wins a second", "short", {arm: _per_second("arm", wins)}),
         _lines("Lift over the holdout", "none", lift).no_value("No holdout, or too few tries"),
+        _stacked("Rewards so far", "short", {arm: _by_arm("stream_ts_earned")}).span(12),
+        _lines("Wins by goal", "short", {"{{goal}}: {{arm}}": goals}).span(12).no_value("No goals"),
     ]
 
 

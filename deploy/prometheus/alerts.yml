@@ -84,6 +84,7 @@ groups:
           summary: Many rewards or impressions find no open decision.
 
       # No win where the experiment's own rate would give 10, or none ever in 10,000 decisions.
+      # It is for the textbook learner, and for tracking that never worked: others pause themselves.
       - alert: StreamTsRewardsStopped
         expr: |
           delta(experiment:stream_ts_wins:sum[15m]) == 0
@@ -95,7 +96,31 @@ groups:
               and experiment:stream_ts_selections:sum > 10000
               and experiment:stream_ts_wins:sum == 0
           )
+          unless on (job, experiment) stream_ts_learning{state="paused"} == 1
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: Experiment {{ printf "%q" $labels.experiment }} makes decisions but gets no rewards.
+
+      - alert: StreamTsLearningPaused
+        expr: max by (job, experiment) (stream_ts_learning{state="paused"}) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Experiment {{ printf "%q" $labels.experiment }} has paused, because rewards have stopped.
+
+      - alert: StreamTsExperimentWarning
+        expr: max by (job, experiment, code) (stream_ts_warning{code!="rewards_stopped"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Experiment {{ printf "%q" $labels.experiment }} warns of {{ $labels.code }}.
+
+      - alert: StreamTsVerdictReached
+        expr: |
+          max by (job, experiment, verdict) (stream_ts_verdict{verdict!="collecting"}) == 1
+          unless on (job, experiment) stream_ts_learning{state="concluded"} == 1
+        for: 10m
+        labels: {severity: info}
+        annotations:
+          summary: Experiment {{ printf "%q" $labels.experiment }} has the verdict {{ $labels.verdict }}.

@@ -12,22 +12,28 @@ from tests.support import free_port, produce, run, wait_for
 
 NAMES = [ODD_NAME, "a", *(f"shop-{number}" for number in range(6))]
 SETTINGS = {"arms": ["red", ODD_NAME], "window": "3s", "holdout": {"arm": "red", "share": 0.3}}
-REQUESTS = 200
+SETTINGS |= {"sticky": True, "goals": ["click", "buy"]}
+TRIES = 200
 
 
 def visit(connection, wave):
     events = [b"not JSON"]
     for name in NAMES:
-        for number in range(REQUESTS):
+        for number in range(TRIES - 2):
             events.append({"type": "request", "experiment": name, "id": f"{wave}-{number}"})
             if number % 4 == 0:
                 events.append(events[-1] | {"type": "click"})
+        # One user is shown both arms, which is a move and so a warning.
+        events += [
+            {"type": "decision", "experiment": name, "id": f"{wave}{arm}", "user": wave, "arm": arm}
+            for arm in SETTINGS["arms"]
+        ]
     produce(connection, events)
 
 
 def assert_panels_equal_status(prometheus, connection, waves):
     closed = "sum(arm:stream_ts_wins:max) + sum(arm:stream_ts_losses:max)"
-    wait_for(lambda: prometheus.values(closed) == [waves * REQUESTS * len(NAMES)], what=closed)
+    wait_for(lambda: prometheus.values(closed) == [waves * TRIES * len(NAMES)], what=closed)
     report = json.loads(run("status", "--json", connection=connection).stdout)
     for count in ("selections", "wins", "losses"):
         assert {
@@ -80,7 +86,7 @@ def test_every_panel_is_right_while_partitions_move_between_workers(
         (history,) = prometheus.ask("query_range", query=panels["Selections"][0], **span)["result"]
         totals = [float(value) for _, value in history["values"]]
         assert totals == sorted(totals)
-        assert totals[-1] == 3 * REQUESTS
+        assert totals[-1] == 3 * TRIES
         rules = [rule for group in prometheus.ask("rules")["groups"] for rule in group["rules"]]
         assert {rule["health"] for rule in rules} == {"ok"}
 

@@ -18,6 +18,13 @@ LAG = 'stream_ts_lag_records{topic="events",partition="0"}'
 WATERMARK = 'stream_ts_watermark_lag_seconds{partition="0"}'
 LEFT_OUT = 'stream_ts_experiments_left_out{partition="0"}'
 SAVED, SPARE_UP = "stream_ts_last_save_timestamp_seconds{}", 'up{instance="spare"}'
+PAUSED = 'stream_ts_learning{experiment="home",state="paused"}'
+CONCLUDED = 'stream_ts_learning{experiment="home",state="concluded"}'
+WINNER = 'stream_ts_verdict{experiment="home",verdict="winner"}'
+STOPPED, MISSED = (
+    f'stream_ts_warning{{experiment="home",code="{code}"}}'
+    for code in ("rewards_stopped", "rewards_missed")
+)
 
 # A gauge's value, or what a counter gains, in each minute.
 HEALTHY = {
@@ -35,6 +42,8 @@ HEALTHY = {
     UNMATCHED: 2,
     SELECTIONS: 10_000,
     WINS: 100,
+    **dict.fromkeys((PAUSED, CONCLUDED, WINNER), 0),
+    **dict.fromkeys((STOPPED, MISSED)),
 }
 FAULT_STARTS, FAULT_ENDS, LAST = 20, 45, 60
 NO_REWARDS = {WINS: 0, UNMATCHED: 0}
@@ -50,6 +59,9 @@ FAULTS = {
     "StreamTsRejectsRising": {REJECTED: 50},
     "StreamTsUnmatchedRising": {UNMATCHED: 30},
     "StreamTsRewardsStopped": NO_REWARDS,
+    "StreamTsLearningPaused": NO_REWARDS | {PAUSED: 1, STOPPED: 1},
+    "StreamTsExperimentWarning": {MISSED: 1},
+    "StreamTsVerdictReached": {WINNER: 1},
 }
 
 
@@ -108,6 +120,10 @@ def test_an_alert_fires_alone_on_its_fault_and_clears_after_it(check, alert):
 
 def test_an_experiment_that_was_never_rewarded_raises_the_alarm(check):
     check(list(story(HEALTHY | NO_REWARDS, {})), [firing(FAULT_STARTS, "StreamTsRewardsStopped")])
+
+
+def test_concluding_an_experiment_ends_the_notice_of_its_verdict(check):
+    check(list(story(HEALTHY, {WINNER: 1, CONCLUDED: 1})), [firing(FAULT_ENDS - 1)])
 
 
 @pytest.mark.parametrize("selections", [0, 20])

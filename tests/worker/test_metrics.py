@@ -75,6 +75,7 @@ def test_each_figure_equals_the_report_whatever_the_names(worker):
         "posterior_mean": "mean",
         "best_probability": "p_best",
         "share_ratio": "share",
+        "earned": "reward_total",
     }.items():
         expected = {(ODD_NAME, arm): report["arms"][arm][field] for arm in arms}
         assert any(expected.values())
@@ -82,6 +83,38 @@ def test_each_figure_equals_the_report_whatever_the_names(worker):
     for name, field in {"lift": "value", "lift_low": "low", "lift_high": "high"}.items():
         assert worker.scrape(name, "experiment") == {(ODD_NAME,): report["lift"][field]}
     promtool("check", "metrics", input=worker.metrics.render())
+
+
+def test_states_goals_warnings_and_moved_users_are_exported(worker):
+    settings = {"arms": ["a", "b"], "goals": ["click", ODD_NAME], "sticky": True}
+    worker.take(
+        event("experiment", **settings),
+        event("decision", id=1, user="u", arm="a"),
+        event("decision", id=2, user="u", arm="b"),
+        event("reward", id=2, goal=ODD_NAME),
+    )
+    for name in "goal_wins", "goal_earned":
+        found = worker.scrape(name, "arm", "goal")
+        assert (len(found), found["b", ODD_NAME], sum(found.values())) == (4, 1, 1)
+    assert worker.scrape("users_moved_total") == {(): 1}
+    assert worker.scrape("warning", "code") == {("users_moved",): 1}
+    assert worker.scrape("verdict", "verdict")["collecting",] == 1
+    worker.take(event("experiment", **settings, winner="a"))
+    assert worker.scrape("learning", "state") == {("on",): 0, ("paused",): 0, ("concluded",): 1}
+    promtool("check", "metrics", input=worker.metrics.render())
+
+
+def test_deleted_experiments_and_folded_arms_have_no_series(worker):
+    worker.take(event("experiment", "gone", arms=["a"]), event("experiment", arms=list(range(300))))
+    assert len(worker.scrape("wins_total", "experiment", "arm")) == 301
+    worker.take(event("delete", "gone"), event("experiment", arms=["new"], ts=2))
+    worker.take(event("experiment", arms=["new", "newer"], ts=1e6))
+    arms = worker.owned.shard.engine.report()["experiments"]["home"]["arms"]
+    assert len(arms) < 300
+    assert worker.scrape("wins_total", "experiment", "arm").keys() == {
+        ("home", arm) for arm in arms
+    }
+    assert b"gone" not in worker.metrics.render()
 
 
 def test_only_saved_counts_of_owned_partitions_are_exported(worker):
@@ -125,7 +158,7 @@ def test_a_scrape_works_out_only_the_models_that_changed(worker, monkeypatch):
 def test_past_the_limit_the_same_whole_experiments_are_left_out_visibly(
     worker, monkeypatch, caplog
 ):
-    monkeypatch.setattr(limits, "METRIC_SERIES", 40)
+    monkeypatch.setattr(limits, "METRIC_SERIES", 60)
     sizes = {"old": 2, "large": 10, "newer": 2, "a-flood": 2}
     for name, arms in sizes.items():
         worker.take(event("experiment", name, arms=list(range(arms))))

@@ -11,6 +11,7 @@ class Spec(NamedTuple):
 
 
 _ARM, _EXPERIMENT, _PARTITION = ("experiment", "arm"), ("experiment",), ("partition",)
+_GOAL = (*_ARM, "goal")
 
 
 class Metric(Enum):
@@ -23,7 +24,22 @@ class Metric(Enum):
     POSTERIOR_MEAN = Spec("gauge", _ARM, "The arm's estimated reward for each try.")
     BEST_PROBABILITY = Spec("gauge", _ARM, "The chance that the arm is the best.")
     SHARE_RATIO = Spec("gauge", _ARM, "The chance that a plain request gets the arm now.")
+    EARNED = Spec("gauge", _ARM, "The sum of the arm's rewards, less refunds.")
+    GOAL_WINS = Spec("gauge", _GOAL, "Tries that reached the goal.")
+    GOAL_EARNED = Spec("gauge", _GOAL, "The sum of the rewards toward the goal, less refunds.")
 
+    LEARNING = Spec(
+        "gauge", ("experiment", "state"), "1 for its state, else 0: on, paused, concluded."
+    )
+    VERDICT = Spec(
+        "gauge",
+        ("experiment", "verdict"),
+        "1 for its verdict, else 0: collecting, winner, no_difference.",
+    )
+    WARNING = Spec("gauge", ("experiment", "code"), "1 while the report has this warning.")
+    USERS_MOVED_TOTAL = Spec(
+        "counter", _EXPERIMENT, "Times a sticky user was shown another arm than their own."
+    )
     LIFT = Spec("gauge", _EXPERIMENT, "How much more a try earns than one of the holdout's.")
     LIFT_LOW = Spec("gauge", _EXPERIMENT, "The low end of the lift's 95% interval.")
     LIFT_HIGH = Spec("gauge", _EXPERIMENT, "The high end of the lift's 95% interval.")

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from stream_ts import limits
 from stream_ts.model.model import Model
@@ -19,12 +20,23 @@ _OF_ARMS = {
     Metric.POSTERIOR_MEAN: "mean",
     Metric.BEST_PROBABILITY: "p_best",
     Metric.SHARE_RATIO: "share",
+    Metric.EARNED: "reward_total",
+}
+_OF_GOALS = {Metric.GOAL_WINS: "wins", Metric.GOAL_EARNED: "total"}
+# The field, and all that it can be. A state that ends stays as 0, so no stale series says 1.
+_OF_STATES = {
+    Metric.LEARNING: ("learning", ("on", "paused", "concluded")),
+    Metric.VERDICT: ("verdict", ("collecting", "winner", "no_difference")),
 }
 _OF_LIFT = {Metric.LIFT: "value", Metric.LIFT_LOW: "low", Metric.LIFT_HIGH: "high"}
-_METRICS = (*_OF_ARMS, *_OF_LIFT, Metric.EXPERIMENT_INFO)
-_ARM_FIELDS = [(metric.exported, field) for metric, field in _OF_ARMS.items()]
+_METRICS = [metric for metric in Metric if "experiment" in metric.value.labels]
+# What an experiment counts as, beside its arms. Warnings come and go, so they count as one.
+_OWN_SERIES = 12
 _LABEL_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 _NOT_PLAIN = re.compile(r"[^\w .,:/@+=()#%&*?!|-]")
+
+# For each metric: the labels that follow the experiment's, and the value.
+_Samples = Iterator[tuple[Metric, list[tuple[str, float]]]]
 
 
 class ExperimentSeries:
@@ -66,7 +78,8 @@ def _within_limit(models: Mapping[str, Model]) -> Iterator[Model]:
     """Oldest first, so that a flood of new experiments cannot push out those being watched."""
     room = limits.METRIC_SERIES
     for model in models.values():
-        series = len(_OF_ARMS) * (len(model.arms) - 1) + len(_METRICS)
+        for_each_arm = len(_OF_ARMS) + len(_OF_GOALS) * len(model.settings.goals or ())
+        series = _OWN_SERIES + for_each_arm * len(model.arm_numbers)
         if series <= room:
             room -= series
             yield model
@@ -75,17 +88,37 @@ def _within_limit(models: Mapping[str, Model]) -> Iterator[Model]:
 def _lines(model: Model) -> list[bytes]:
     """The model's lines for each of `_METRICS`."""
     report, own = model.report(), _label("experiment", model.name)
-    arms = [(f"{{{own},{_label('arm', arm)}}}", one) for arm, one in report["arms"].items()]
-    lines = [
-        "".join([f"{name}{labels} {figures[field]}\n" for labels, figures in arms])
-        for name, field in _ARM_FIELDS
+    samples = dict(_of_arms(report["arms"])) | dict(_of_experiment(report))
+    samples[Metric.EXPERIMENT_INFO] = [("," + _label("literal", _literal(model.name)), 1)]
+    return [
+        "".join([f"{name}{{{own}{more}}} {value}\n" for more, value in samples[metric]]).encode()
+        for metric in _METRICS
+        for name in [metric.exported]
     ]
-    for metric, field in _OF_LIFT.items():
-        value = report.get("lift", {}).get(field)
-        lines.append("" if value is None else f"{metric.exported}{{{own}}} {value}\n")
-    literal = _label("literal", _literal(model.name))
-    lines.append(f"{Metric.EXPERIMENT_INFO.exported}{{{own},{literal}}} 1\n")
-    return [text.encode() for text in lines]
+
+
+def _of_arms(arms: dict[str, Any]) -> _Samples:
+    labelled = [("," + _label("arm", arm), figures) for arm, figures in arms.items()]
+    for metric, field in _OF_ARMS.items():
+        yield metric, [(labels, figures[field]) for labels, figures in labelled]
+    goals = [
+        (f"{labels},{_label('goal', goal)}", sums)
+        for labels, figures in labelled
+        for goal, sums in figures.get("goals", {}).items()
+    ]
+    for metric, field in _OF_GOALS.items():
+        yield metric, [(labels, sums[field]) for labels, sums in goals]
+
+
+def _of_experiment(report: dict[str, Any]) -> _Samples:
+    for metric, (field, states) in _OF_STATES.items():
+        label = metric.value.labels[-1]
+        yield metric, [("," + _label(label, one), int(one == report[field])) for one in states]
+    codes = dict.fromkeys(warning["code"] for warning in report["warnings"])
+    yield Metric.WARNING, [("," + _label("code", code), 1) for code in codes]
+    optional = {metric: report.get("lift", {}).get(field) for metric, field in _OF_LIFT.items()}
+    for metric, value in (optional | {Metric.USERS_MOVED_TOTAL: report.get("moved")}).items():
+        yield metric, [] if value is None else [("", value)]
 
 
 def _label(label: str, value: str) -> str:
