@@ -88,7 +88,7 @@ class Hook:
         kinds = self._kinds = tuple(map(_numba_type, parameters))
 
         def call(_: Any, address: Any, arguments: Any) -> Any:
-            return types.none(types.int64, types.Tuple(kinds)), self._build
+            return types.none(types.int64, numba.types.Tuple(kinds)), self._build
 
         self.call: Callable[[int, Sequence[Any]], None] = intrinsic(call)
 
@@ -96,9 +96,8 @@ class Hook:
         """Compiles the kernel, or loads it from the cache. The address of None is 0."""
         if function is None:
             return 0
-        if self._kinds not in function.overloads:
-            function.compile(self._kinds)
-        compiled = function.overloads[self._kinds]
+        function.entry_point.compile(self._kinds)
+        compiled = function.entry_point.overloads[self._kinds]
         return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
     def _build(self, context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -35,6 +35,7 @@ def adjust(entry: Entry, event: Adjust, time: int, rules: int) -> None:
         if segment != ROOT:
             _add(entry.cells(segment)[arm], change, mass)
             bandit.arrays["segments"]["active"][segment] = bandit.fields["clock"]
+        _add_goals(entry, {ROOT, segment}, arm, change)
         added = _add(entry.cells()[arm], change, mass)
         _add_to_history(bandit.arrays["tallies"][:, arm], periods, added)
         bandit.arrays["periods"]["tries"][periods[0]] += max(0, added["tries"])
@@ -106,18 +107,26 @@ def _periods(entry: Entry, event: Adjust, time: int) -> list[int]:
 
 def _add(cell: np.void, change: Change, masses: tuple[float, ...]) -> dict[str, float]:
     """Returns what the history must gain."""
-    added = {}
+    added, total = {}, masses[2] if change.reward_total is None else change.reward_total
     for field in ("selections", "wins", "losses"):
         added[field] = min(
             max(-int(cell[field]), getattr(change, field)), _MOST_COUNT - int(cell[field])
         )
         cell[field] += added[field]
-    added["reward_total"] = max(-float(cell["reward_total"]), masses[2])
+    added["reward_total"] = max(-float(cell["reward_total"]), total)
     cell["reward_total"] += added["reward_total"]
     for field, mass in zip(_MASSES, masses, strict=True):
         cell[field] = _with_mass(cell[field], mass)
     added["tries"] = added["wins"] + added.pop("losses")
     return added
+
+
+def _add_goals(entry: Entry, segments: set[int], arm: int, change: Change) -> None:
+    for number, name in enumerate(entry.profile.goals):
+        wins, total = change.goals.get(name, (0, 0))
+        for goal in (entry.bandit.arrays["goals"][segment, arm, number] for segment in segments):
+            goal["wins"] = min(max(0, int(goal["wins"]) + wins), _MOST_COUNT)
+            goal["total"] = max(0, goal["total"] + total)
 
 
 def _add_to_history(tallies: Array, periods: list[int], added: dict[str, float]) -> None:

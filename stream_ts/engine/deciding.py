@@ -43,7 +43,7 @@ def _answer_slots(machine: Record, slots: Array, flags: int) -> None:
 def _answer_found(machine: Record, store: Record, count: int, returning: bool) -> None:
     for at in store.found[:count]:
         row = rows_of(store)[at]
-        answer = new_answer(machine, APPLIED, np.int64(row.segment), np.int64(row.flags), returning)
+        answer = new_answer(machine, APPLIED, row.segment, row.flags, returning)
         answer.arm, answer.propensity = row.arm, row.number
 
 

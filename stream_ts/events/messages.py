@@ -173,6 +173,8 @@ class Change(Struct, forbid_unknown_fields=True, omit_defaults=True):
     evidence: Evidence | None = None
     features: Features | None = None
     arm_features: Features | None = None
+    reward_total: _Mass | None = None  # If it is not the evidence's total.
+    goals: dict[str, tuple[_Count, _Mass]] = {}  # The wins and totals of goals after the first.
 
 
 class Adjust(Message, tag="adjust", forbid_unknown_fields=True):

@@ -6,13 +6,18 @@ from typing import Any
 
 import msgspec
 
+from stream_ts.events.codec import UNREADABLE
+
 _keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _TIMES = ("timestamp", "time", "datetime", "date", "eventtime", "createdat")
 
 
 def near_misses(kind: Any, raw: bytes, is_timed: bool) -> dict[str, str]:
     """Each field that was ignored, and the one that it resembles and that the event lacks."""
-    keys = _keys(raw)
+    try:
+        keys = _keys(raw)
+    except UNREADABLE:  # Decoding an event passes over what is wrong in a field that it ignores.
+        return {}
     found = {key: _resembled(kind, key[:60]) for key in keys if key not in _known(kind)}
     return {
         key[:60]: meant

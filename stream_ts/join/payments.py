@@ -106,6 +106,18 @@ def add_payment(store: Record, at: int, payment: Record) -> None:
 
 
 @kernel
+def _replaces(store: Record, at: int, payment: Record) -> bool:
+    """Of a reward and its repeats by id, the earliest is kept. Drops the one that was, if later."""
+    for index, other in enumerate(payments_of(store, at)):
+        if other.tag == payment.tag and other.goal == payment.goal and not other.by_user:
+            if other.time <= payment.time:
+                return False
+            remove_payment(store, at, index)
+            break
+    return True
+
+
+@kernel
 def pay_row(store: Record, at: int, payment: Record) -> int:
     """Returns the reward's outcome."""
     flags, is_plain = rows_of(store)[at].flags, not (payment.adds or payment.by_user)
@@ -120,10 +132,10 @@ def pay_row(store: Record, at: int, payment: Record) -> int:
         _emit_change(store, at, MAIN_GOAL, 0.0, payment.value, payment.time)
         mark(store, at, FINAL)
         return APPLIED
-    is_repeat = has_alike(payments_of(store, at), payment)
+    before, is_repeat = earned(store, at, payment.goal), has_alike(payments_of(store, at), payment)
     # A user's repeat is kept, since a decision that comes late may show that it was none.
-    if payment.by_user or not is_repeat:
-        before = earned(store, at, payment.goal)
-        add_payment(store, at, payment)
-        settle(store, at, payment.goal, before, payment.time)
+    if is_repeat and not payment.by_user and not _replaces(store, at, payment):
+        return DUPLICATE
+    add_payment(store, at, payment)
+    settle(store, at, payment.goal, before, payment.time)
     return DUPLICATE if is_repeat else APPLIED

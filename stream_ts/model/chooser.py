@@ -9,11 +9,12 @@ from xxhash import xxh3_128_digest
 
 from stream_ts.arrays import NONE, address_of, packing, view
 from stream_ts.choice.draw import choose_plain, set_plain_shares, whole_table
-from stream_ts.choice.layout import SCORER, SLOT
+from stream_ts.choice.layout import POSTERIOR, SCORER, SLOT
 from stream_ts.choice.offer import Asking, arm_features, hash_of_user, nothing_eligible, write_offer
 from stream_ts.choice.request import choose, needs_table, posteriors_for
 from stream_ts.compiled import Array, kernel, one_signature
 from stream_ts.events.messages import Candidate, Decision, Request, Slot
+from stream_ts.events.settings import Settings
 from stream_ts.events.values import Id, Name
 from stream_ts.learners.contract import learner_named
 from stream_ts.model.model import Model
@@ -150,3 +151,12 @@ class Chooser:
             asking, request, self.model.arm_numbers, self._scorer is not _NO_SCORER
         )
         return _pack(asking) + operands
+
+
+def warm_up() -> None:
+    """Load or compile the code that chooses, so that no caller waits for it."""
+    posteriors = np.ones(4, POSTERIOR).tobytes()
+    settings = Settings(arms=["a", "b"])
+    chooser = Chooser(Model("", settings, ["a", "b"], [], 0, [], [], b"", b"", posteriors))
+    chooser.choose("1")
+    chooser.choose("1", count=2)

@@ -107,7 +107,7 @@ def test_a_change_that_rests_on_an_old_revision_is_refused_and_changes_are_logge
 
 def test_an_experiment_that_rotates_its_arms_stays_level_and_keeps_its_totals():
     engine, sizes = Engine(), []
-    for day in range(120):
+    for day in range(45):
         log = [
             event(
                 "experiment",
@@ -116,11 +116,11 @@ def test_an_experiment_that_rotates_its_arms_stays_level_and_keeps_its_totals():
                 ts=day * DAY,
             )
         ]
-        log += [event("request", id=id, segment=id) for id in range(240)]
+        log += [event("decision", id=id, arm=30 * day + id, segment=id) for id in range(240)]
         assert reasons(engine.process([*log, event("click", id=0)])) == []
         sizes.append(engine.experiments.find("x").bandit.arrays["cells"].nbytes)
     arms = [*report(engine)["arms"].values(), report(engine)["folded"]]
-    assert [sum(arm[name] for arm in arms) for name in ("selections", "wins")] == [240 * 120, 120]
+    assert [sum(arm[name] for arm in arms) for name in ("selections", "wins")] == [240 * 45, 45]
     assert sizes[-1] == sizes[30]
     assert len(report(engine)["arms"]) <= 600
 

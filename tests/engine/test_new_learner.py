@@ -1,5 +1,7 @@
 """A learner is one module that registers itself. This module is one."""
 
+from collections import Counter
+
 import pytest
 
 from stream_ts.arrays import record
@@ -74,6 +76,4 @@ def test_an_unforeseen_error_rejects_its_event_and_the_neighbours_count(monkeypa
     )
     assert [one.get("id") or one["origin"]["index"] for one in outputs] == ["1", 1, 2, "3"]
     assert reasons(outputs) == ["internal_error"] * 2
-    assert engine.ledger() == dict(
-        read=5, applied=3, duplicate=0, unmatched=0, rejected=2, waiting=0
-    )
+    assert Counter(engine.ledger()) == Counter(read=5, applied=3, rejected=2)

@@ -34,7 +34,9 @@ def test_a_repeat_has_the_same_reward_id_whatever_its_value():
 
 def test_the_sum_follows_the_rewards_times_and_not_the_order_they_came_in():
     log = [event("decision", id=1, arm="a", ts=1)]
-    log += [event("reward", id=1, value=value, ts=at) for at, value in enumerate([10, -20, 30], 2)]
+    log += [
+        event("reward", id=1, value=value, ts=at) for at, value in enumerate([10, -20, 30, 10], 2)
+    ]
     for order in itertools.permutations(log):
         engine = engine_with(in_order=False, reward="amount")
         engine.process(order)
