@@ -51,6 +51,8 @@ class Progress(msgspec.Struct, omit_defaults=True):
     counted: list[list[int]] = []
     # For the events topic only. Offsets below `rules_from` count as in 0.2.0, which wrote None.
     rules_from: int | None = None
+    # The offset up to which 0.2.0 wrote this partition of the decisions topic.
+    adopted_below: int = 0
     gaps: list[Gap] = []
 
 

@@ -88,6 +88,8 @@ class Takeover:
             shard.rules_from = max(shard.rules_from, _rules_from(earlier))
             shard.take(Records((), (), (), shard.position))  # Upgrades, if it has got that far.
         reader = self._input(shard.router, shard.position, earlier)
+        if earlier and earlier.rules_from is None:
+            reader.earlier.adopted_below = self._ends[TP(self._topics.decisions, number)]
         reader.earlier.rules_from = shard.rules_from
         member.guards.check_saved_ids(shard.extra)
         redo = await self._redo(shard, reader)

@@ -10,6 +10,7 @@ from stream_ts.engine.routing import Records, home_of
 from stream_ts.engine.shard import Shard
 from stream_ts.events.codec import encode
 from stream_ts.events.config import load_experiments
+from stream_ts.events.messages import Decision
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.model_reader import ModelReader
 from stream_ts.kafka.security import Security
@@ -102,14 +103,20 @@ def test_a_new_client_and_a_new_worker_carry_on(broker, processes, tmp_path):
     load(broker.address)
     shop, old = Connection(broker.address, "shop", Security()), REPORTS[""]
     assert counts(status(shop)) == counts(old)
+    # 0.2.0 is killed after it has answered ten more requests.
+    produce(shop, [event("request", None, f"last-{n}", "shelf") for n in range(10)])
+    last = [encode(Decision("shelf", f"last-{n}", "c", 0.5)) for n in range(10)]
+    produce(shop, last, shop.topics.decisions, key=lambda _: "shelf")
     with Client(broker.address, name="shop") as client:
         chosen = client.decide("basket", id="new-client", eligible=["small"])
         assert client.report()["ledger"] == old["ledger"]
     assert chosen.arm == "small"
-    invoke("backup", "-o", tmp_path / "backup", connection=shop)
+    said = invoke("backup", "-o", tmp_path / "backup", connection=shop).stderr
+    assert "4 experiments, and 11 events" in said
 
     processes.worker(shop, "--config", FOLDER / "config.toml")
     expected = counts(old)
+    expected["shelf"]["c"][0] += 10
     expected["basket"]["small"][0] += 1
     expected["basket"]["small"][3] += 1
     wait_for(lambda: counts(status(shop)) == expected)
@@ -133,4 +140,5 @@ def test_a_new_client_and_a_new_worker_carry_on(broker, processes, tmp_path):
     assert counts(report := replayed(log)) == counts(live) and report["ledger"] == live["ledger"]
     # The records were loaded with their senders' times, which here are the old broker's.
     del lines[0]["senders_times"]
-    assert "Verified 162 " in invoke("replay", write(log, lines), "--verify").stderr
+    said = invoke("replay", write(log, lines), "--verify").stderr
+    assert "Verified 162 " in said and "10 decisions of 'shelf', from 20" in said

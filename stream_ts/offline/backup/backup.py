@@ -21,7 +21,7 @@ from stream_ts.engine.routing import Records, input_name
 from stream_ts.engine.shard import Shard
 from stream_ts.engine.watermark import Progress
 from stream_ts.errors import Refused, StreamTsError
-from stream_ts.events.messages import Tick
+from stream_ts.events.messages import Rules, Tick
 from stream_ts.events.values import text
 from stream_ts.kafka.admin import cluster_id
 from stream_ts.kafka.connection import Connection
@@ -119,5 +119,5 @@ def _uncounted(batch: Batch) -> Iterator[Uncounted]:
     for event, raw, time in zip(batch.events, batch.raws, batch.times or (), strict=True):
         if isinstance(event, Refused):
             yield Uncounted(None, time, raw or b"", (event.reason, event.message))
-        elif not isinstance(event, Tick):
+        elif not isinstance(event, Tick | Rules):
             yield Uncounted(text(event.experiment), time, raw or b"")

@@ -20,7 +20,9 @@ from stream_ts.offline.logs.pairing import FOLLOWING, key_of
 class Answers:
     """`add` every record, then `index`, then `claim` in the order that the decisions were made."""
 
-    def __init__(self, experiment: str | None) -> None:
+    def __init__(self, experiment: str | None, adopted_below: int) -> None:
+        """0.2.0 published the offsets below `adopted_below`."""
+        self._adopted_below, self._earlier_count = adopted_below, 0
         self.unclaimed = 0
         self._experiment = experiment
         self._claimed = bytearray()
@@ -38,10 +40,11 @@ class Answers:
         """Keep the decisions that were published at `since` or later."""
         rows: list[Any] = []
         decoded = decode_all(records.values)
-        for decision, time, raw in zip(decoded, records.times, records.values, strict=True):
+        for decision, offset, time, raw in zip(decoded, *records[:3], strict=True):
             if type(decision) is Decision and time >= since:
                 experiment, id = key_of(decision)
                 if self._experiment in (None, experiment):
+                    self._earlier_count += offset < self._adopted_below
                     rows.append((len(self._claimed) + len(rows), _key(experiment, id), time, raw))
                     if id.startswith(FOLLOWING) and (number := _number(id)) is not None:
                         self._first_following.setdefault(experiment, number)
@@ -60,8 +63,8 @@ class Answers:
         shift = self._shifts.setdefault(experiment, first - number)
         return Decision(experiment, f"{FOLLOWING}{number + shift}", decision.arm)
 
-    def claim(self, made: list[Decision]) -> list[bytes | None]:
-        """The published record for each of the engine's decisions, or None if there is none."""
+    def claim(self, made: list[Decision]) -> list[tuple[bytes, bool] | None]:
+        """For each of the engine's decisions: the published record, and whether it is 0.2.0's."""
         keys = [_key(*key_of(decision)) for decision in made]
         found: dict[int, dict[bytes, list[int]]] = defaultdict(dict)
         for number, key, raw in self._db.execute(
@@ -70,7 +73,7 @@ class Answers:
             [encode(keys).decode()],
         ):
             found[key].setdefault(raw, []).append(number)
-        claimed, answers = self._claimed, list[bytes | None]()
+        claimed, answers = self._claimed, list[tuple[bytes, bool] | None]()
         for key, raw in zip(keys, map(encode, made), strict=True):
             if not (copies := found.get(key)):
                 answers.append(None)
@@ -82,7 +85,7 @@ class Answers:
                 self.unclaimed -= len(copies[raw])
                 for number in copies[raw]:
                     claimed[number] = 1
-            answers.append(raw)
+            answers.append((raw, copies[raw][0] < self._earlier_count))
         return answers
 
     def strays(self, only_rivals: bool) -> Iterator[tuple[int, bytes]]:

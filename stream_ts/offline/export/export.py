@@ -43,17 +43,18 @@ class Export:
             if cut.position and (not scope.experiment or number == home_of(scope.experiment, count))
         ]
         total = sum(cut.position for cut in cuts)
+        heard = {place: stated for place, (stated, _) in feed.progress.items()}
         self.partitions = [
             PartitionLog(
                 Shard(topics.events, cut.partition, count, cut.rules_from),
                 cut,
-                _skipped(feed, topics.events, cut.partition),
+                heard.get((topics.events, cut.partition)),
                 scope,
                 spool,
             )
             for cut in cuts
         ]
-        self._is_upgraded = any(cut.rules_from != NEVER for cut in cuts)
+        self._is_upgraded = any(cut.rules_from <= cut.position for cut in cuts)
         with open_reader(connection) as reader:
             # Decisions first, so that each of them has its request among the events.
             decisions, events = reader.spans(topics.decisions), reader.spans(topics.events)
@@ -113,8 +114,3 @@ class Export:
     def _advance(self, share: float) -> None:
         self._share += share
         self._progress(self._share)
-
-
-def _skipped(feed: ModelFeed, topic: str, partition: int) -> list[int]:
-    heard = feed.progress.get((topic, partition))
-    return heard[0].skipped if heard else []

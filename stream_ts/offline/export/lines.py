@@ -25,8 +25,8 @@ def stamped(raw: bytes, time: int, marks: bytes = b"") -> bytes:
     return b'%s%s,"ts":%.3f}' % (one_line(raw)[:-1], marks, time / 1000)
 
 
-def answer_line(raw: bytes, time: int) -> bytes:
-    return stamped(raw, time, b',"answer":true')
+def answer_line(raw: bytes, time: int, is_adopted: bool = False) -> bytes:
+    return stamped(raw, time, b',"answer":true' + b',"stream_ts:adopted":true' * is_adopted)
 
 
 def event_line(batch: Batch, index: int, time: int) -> bytes:

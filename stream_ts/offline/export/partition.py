@@ -17,6 +17,7 @@ from stream_ts.arrays import NEVER
 from stream_ts.engine.batch import Batch
 from stream_ts.engine.routing import PREFIX, Records, Routed, input_name
 from stream_ts.engine.shard import Shard
+from stream_ts.engine.watermark import Progress
 from stream_ts.errors import Refused
 from stream_ts.events.codec import UNREADABLE
 from stream_ts.events.messages import RULES, Adjust, Delete, Experiment, Request, Rules, Tick
@@ -49,16 +50,16 @@ class PartitionLog:
     """`events` counts those in scope, and `unanswered` their decisions that the topic lacks."""
 
     def __init__(
-        self, shard: Shard, cut: Partition, skipped: list[int], scope: Scope, spool: Spool
+        self, shard: Shard, cut: Partition, progress: Progress | None, scope: Scope, spool: Spool
     ) -> None:
-        """`skipped` are offsets that an operator had the workers reject unread."""
         self.number, self.watermark = cut.partition, min(cut.watermark, scope.until)
         self.events = self.unanswered = 0
         self.is_trimmed = self.is_restored = False
         self.strays: list[bytes] = []
         self._shard, self._cut, self._scope, self._spool = shard, cut, scope, spool
         self._engine = TracedEngine(in_order=False, rules=1)
-        self._skipped = set(skipped)
+        self._skipped = set(progress.skipped if progress else ())
+        self._adopted_below = progress.adopted_below if progress else 0
         # Each block of lines and times, the earliest time in it, and its rules.
         self._blocks: list[Place] = []
         self._earliest: list[int] = []
@@ -91,7 +92,7 @@ class PartitionLog:
             done(len(records.values) / (position - events.start) / 3)
         if self._lost_start:
             self._restore_settings(models)
-        with closing(Answers(self._scope.experiment)) as answers:
+        with closing(Answers(self._scope.experiment, self._adopted_below)) as answers:
             for records in reader.records(topics.decisions, self.number, decisions):
                 answers.add(records, self._landed)
                 done(len(records.values) / len(decisions) / 3)
@@ -217,10 +218,13 @@ class PartitionLog:
                     causes.append(index)
                     follows = self._lost_start and kind is not Request
                     made.append(answers.renumbered(decision) if follows else decision)
-            for index, raw in zip(causes, answers.claim(made), strict=True):
+            for index, found in zip(causes, answers.claim(made), strict=True):
                 home, at = batch.origin(index)["at"]
-                if block >= 0 and raw:
-                    self._late[home][at] = spell.answer_line(raw, batch.times[index])
+                if block >= 0 and found:
+                    is_adopted = found[1] and rules == RULES
+                    self._late[home][at] = spell.answer_line(
+                        found[0], batch.times[index], is_adopted
+                    )
                 elif block >= 0:
                     self.unanswered += self._scope.since <= batch.times[index] < self._scope.until
         return events

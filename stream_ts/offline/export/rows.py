@@ -78,7 +78,7 @@ class Rows:
             yield from (blank | row for row in msgspec.json.decode(self._spool.get(place)))
 
     def _row(self, one: Try) -> dict[str, Any]:
-        row = {
+        row: dict[str, Any] = {
             "experiment": one.experiment,
             "id": one.id,
             "time": moment(one.time_ms),

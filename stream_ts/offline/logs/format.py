@@ -68,10 +68,12 @@ def partition_count(header: Header | None) -> int:
 class LoggedDecision(Decision, tag="decision"):
     """With `answer`, a worker's decision for the event on the line before.
 
+    One that is `adopted` was made by 0.2.0, and taken over by a later release under its own rules.
     `line` is no part of the format: it is set when the decision is paired with its event.
     """
 
     answer: bool = False
+    adopted: bool = msgspec.field(default=False, name="stream_ts:adopted")
     line: int = msgspec.field(default=0, name="stream_ts:line")
 
 

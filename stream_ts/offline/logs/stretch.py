@@ -44,11 +44,13 @@ class Stretch:
     def batch(self, recompute: bool = False) -> "LogBatch":
         """With `recompute`, the engine puts out its own decisions, and records them too.
 
-        Under earlier rules it always records the log's, as it may not choose as that release did.
+        It always records those of 0.2.0, as it may not choose as that release did.
         """
         logged: Any = dict(compress(enumerate(self.answers), self.answers))
         lines, times = self.lines, self.times.tolist()
-        given = {} if recompute and self.rules == RULES else logged
+        given = logged
+        if recompute and self.rules == RULES:
+            given = {index: one for index, one in logged.items() if one.adopted}
         return LogBatch(
             self.raws,
             self.events,

@@ -44,10 +44,10 @@ class Replay:
     def __init__(
         self, header: Header | None, engine: Callable[..., TracedEngine] = TracedEngine
     ) -> None:
+        self._rules = 1
         self.engines: dict[int, TracedEngine] = defaultdict(
             lambda: engine(in_order=header is None, rules=self._rules)
         )
-        self._rules = 1
         self._partitions = partition_count(header)
         self._paired = 0
 

@@ -1,54 +1,19 @@
 """Compares the decisions that a log has with those that the engine makes of its events."""
 
-from itertools import compress
 from operator import attrgetter
+from typing import Any
 
-from stream_ts.arrays import NEVER
-from stream_ts.engine.batch import Batch, Outputs
+from stream_ts.engine.batch import Outputs
 from stream_ts.errors import StreamTsError
-from stream_ts.events.messages import RULES, Decision, Experiment, Reject, Slot
+from stream_ts.events.messages import Decision, Experiment, Reject, Slot
 from stream_ts.events.values import text
-from stream_ts.offline.logs.format import moment
 from stream_ts.offline.logs.log import Log
 from stream_ts.offline.logs.pairing import key_of
 from stream_ts.offline.logs.stretch import LogBatch, Stretch
 from stream_ts.offline.replay.replay import Step
-from stream_ts.offline.wording import listed
+from stream_ts.offline.replay.unchecked import Unchecked
 
 _choice = attrgetter("id", "arm", "propensity", "slate", "holdout")
-
-
-class _Earlier:
-    """The decisions of 0.2.0 that this release would not make: those for rewards of any size."""
-
-    def __init__(self) -> None:
-        self.excused: set[str] = set()
-        self._names: set[str] = set()
-        self._count, self._first, self._last = 0, NEVER, 0
-
-    def see(self, stretch: Stretch) -> None:
-        if stretch.rules == RULES:
-            self.excused.clear()
-            return
-        settings = (event for event in stretch.events if type(event) is Experiment)
-        self.excused |= {text(one.experiment) for one in settings if one.reward != "binary"}
-
-    def excuses(self, decision: Decision, time: int) -> bool:
-        if (name := text(decision.experiment)) not in self.excused:
-            return False
-        self._names.add(name)
-        self._count += 1
-        self._first, self._last = min(self._first, int(time)), max(self._last, int(time))
-        return True
-
-    def remarks(self) -> list[str]:
-        if not self._count:
-            return []
-        return [
-            f"{self._count:,} decisions of {listed(sorted(self._names))}, from "
-            f"{moment(self._first)} to {moment(self._last)}, were made by 0.2.0, which weighed "
-            "amounts and fractions in another way: they count, but are not checked."
-        ]
 
 
 class Verifier:
@@ -64,9 +29,8 @@ class Verifier:
                 "experiment that the worker read before. Verify a whole export, or replay this "
                 "one without --verify"
             )
-        self.count = self._outside = 0
-        self._proposed = 0  # Clients' choices for sticky users, which a worker only let stand.
-        self._earlier = _Earlier()
+        self.count = 0
+        self._unchecked = Unchecked()
         self._name, self._is_export = log.name, log.header is not None
         # By line: logged decisions for events that the engine has not answered, or not yet.
         self._unconfirmed: dict[int, Decision] = {}
@@ -79,14 +43,7 @@ class Verifier:
             )
             for line, decision in stretch.strays.items()
         }
-        self._outside += sum(isinstance(event, Decision) for event in stretch.events)
-        pairs = compress(
-            zip(stretch.column("proposal"), stretch.answers, strict=True), stretch.answers
-        )
-        self._proposed += sum(
-            bool(one and answer and not answer.returning) for one, answer in pairs
-        )
-        self._earlier.see(stretch)
+        self._unchecked.see(stretch)
         for batch, outputs in steps:
             faults |= self._compare(batch, outputs)
         for reject in rejects:
@@ -100,23 +57,18 @@ class Verifier:
         """What was checked, and what could not be. Raises if nothing was."""
         if self._unconfirmed:
             raise self._first({})
-        unchecked = self._earlier.remarks()
-        self.count -= self._proposed
-        if outside := self._outside + self._proposed:
-            unchecked.append(
-                f"{outside:,} decisions were made by a Client, an HTTP server or another "
-                "system, from a model that the log does not have: they count, but are not checked."
-            )
+        unchecked = list(self._unchecked.remarks())
+        self.count -= self._unchecked.proposed
         if not self.count:
             why = " ".join(unchecked) or "It has no decision that a worker made."
             raise StreamTsError(f"nothing in {self._name} can be verified. {why}")
         checked = f"Verified {self.count:,} decisions: each is what the engine makes of the log."
         return [checked, *unchecked]
 
-    def _compare(self, batch: Batch, outputs: Outputs) -> dict[int, tuple[Decision, str]]:
+    def _compare(self, batch: Any, outputs: Outputs) -> dict[int, tuple[Decision, str]]:
         logged = batch.answers if isinstance(batch, LogBatch) else {}
         if (
-            not (self._unconfirmed or self._earlier.excused)
+            not (self._unconfirmed or self._unchecked.may_excuse)
             and outputs.decided == list(logged)
             and list(map(_choice, outputs.decisions)) == list(map(_choice, logged.values()))
         ):
@@ -128,7 +80,7 @@ class Verifier:
             if isinstance(batch.events[index], Experiment):
                 continue
             found = self._unconfirmed.pop(line := batch.origin(index)["line"], None)
-            if found and self._earlier.excuses(made, batch.times[index]):
+            if found and self._unchecked.excuses(found, batch.times[index]):
                 continue
             if found and self._agree(found, made):
                 self.count += 1
