@@ -89,6 +89,7 @@ function intervals(arms, step, isRate) {
   const to = Math.max(...arms.map((arm) => Math.max(arm.high, arm.mean)));
   const place = (value) => `${(100 * (value - from)) / (to - from || 1)}%`;
   return (arm) => {
+    if (triesOf(arm) === 0) return note("Not tried yet");
     const figure = (value) => reward(value, step(arm), isRate);
     return html(
       "div",

@@ -21,6 +21,7 @@ const REST = 8;
 let shown = {};
 let round = 0;
 let timer;
+let showingSaved;
 
 const viewOf = (route) =>
   route.experiment ? experiment : route.view === "rejects" ? rejects : overview;
@@ -100,10 +101,11 @@ addEventListener("hashchange", () => {
   $("view").ariaBusy = "true";
   refresh();
 });
-addEventListener("saved", refresh);
+addEventListener("saved", () => (showingSaved = refresh()));
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
-document.addEventListener("click", ({ target }) => {
+document.addEventListener("click", async ({ target }) => {
   const { action, arm } = target.closest("[data-action]")?.dataset ?? {};
+  await showingSaved; // Or the next change would collide with the one just made.
   if (action) actions[action]({ name: shown.route?.experiment, ...shown.data }, arm);
 });
 $("view").addEventListener("input", ({ target }) => {

@@ -60,6 +60,13 @@ function verdict({ report, arms, hasBids }) {
     return ["bad", "Every arm is paused", "Requests are refused until one is resumed."];
   if (arms.every((arm) => triesOf(arm) === 0))
     return ["", "No traffic yet", "Figures appear once decisions are asked for."];
+  if (arms[1]?.state !== "active") {
+    return [
+      "",
+      ["Only ", named(arms[0].name), " is active"],
+      "It gets all traffic, so there is nothing to compare.",
+    ];
+  }
   if (report.verdict === "winner" && leader) {
     return [
       "good",
