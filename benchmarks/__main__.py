@@ -11,7 +11,19 @@ from pathlib import Path
 import click
 import psutil
 
-from benchmarks import environments, interfaces, latency, recovery, scale, throughput, wide
+from benchmarks import (
+    engines,
+    environments,
+    interfaces,
+    latency,
+    recovery,
+    reports,
+    scale,
+    serving,
+    sticky,
+    throughput,
+    wide,
+)
 from benchmarks.lab import require
 from benchmarks.plan import Plan
 from stream_ts.cli.options import note
@@ -23,7 +35,11 @@ from stream_ts.local.tools import KAFKA_VERSION
 _SPEED = {
     "throughput": throughput,
     "wide": wide,
+    "engine": engines,
     "interfaces": interfaces,
+    "http": serving,
+    "sticky": sticky,
+    "reports": reports,
     "latency": latency,
     "scale": scale,
     "recovery": recovery,

@@ -11,15 +11,16 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks import release
 from benchmarks.environments import PEERS, python_with, streams_jars
 from benchmarks.lab import PARTITIONS, Lab
 from benchmarks.workloads import SOURCES
 from stream_ts.local import tools
 from stream_ts.local.ports import free_port
 from stream_ts.local.process import Child
-from stream_ts.local.services import READY_S, STREAM_TS, answers
+from stream_ts.local.services import READY_S, answers
 
-PRODUCT, COPY = "stream_ts", "copy"
+PRODUCT, RELEASE, COPY = "stream_ts", "release", "copy"
 PYTHON_PEERS = ("faust", "quix", "bytewax")
 Argv = Sequence[str | Path]
 _FAUST_WORKER = ("--loop=uvloop", "worker", "--without-web")
@@ -50,16 +51,18 @@ class Program(Child):
 
 
 class Service(Program):
-    """`stream-ts worker` or `stream-ts serve`, with default settings."""
+    """`stream-ts worker` or `stream-ts serve` of a source tree, with default settings."""
 
-    def __init__(self, lab: Lab, command: str) -> None:
+    def __init__(self, lab: Lab, command: str, tree: Path = release.HERE) -> None:
         self.port = free_port()
         argv = [*stream_ts(lab, command), f"--port={self.port}"]
         if command == "worker" and lab.workload.arrival == "mapped":
             config = lab.folder / "sources.toml"
             config.write_text(SOURCES.format(name=lab.name, format=lab.workload.format))
-            argv += f"--config={config}", f"--schema-registry={lab.registry.url}"
-        super().__init__(lab, f"`stream-ts {command}`", argv)
+            argv.append(f"--config={config}")
+            if lab.workload.format != "json":
+                argv.append(f"--schema-registry={lab.registry.url}")
+        super().__init__(lab, f"`stream-ts {command}`", argv, {"PYTHONPATH": str(tree)})
 
     def wait_ready(self) -> None:
         self.wait_until(partial(answers, self.port), READY_S)
@@ -81,6 +84,7 @@ def _streams(guarantee: str) -> Argv:
 
 SYSTEMS = {
     PRODUCT: System("stream_ts", 20),
+    RELEASE: System(f"stream_ts {release.VERSION}", 20),
     "faust": System(
         "Textbook Faust",
         3,
@@ -104,7 +108,14 @@ def environment() -> dict[str, str]:
 
 
 def stream_ts(lab: Lab, command: str) -> list[str]:
-    return [*STREAM_TS, command, f"--broker={lab.kafka.address}", f"--name={lab.name}"]
+    return [
+        *release.PYTHON,
+        "-m",
+        "stream_ts",
+        command,
+        f"--broker={lab.kafka.address}",
+        f"--name={lab.name}",
+    ]
 
 
 @contextmanager
@@ -112,7 +123,8 @@ def running(lab: Lab, name: str, prompt: bool = False) -> Iterator[tuple[Program
     """A system that reads the lab's events from the start, and the topic that it writes."""
     system = SYSTEMS[name]
     if system.argv is None:
-        with Service(lab, "worker") as worker:
+        tree = release.source_tree() if name == RELEASE else release.HERE
+        with Service(lab, "worker", tree) as worker:
             yield worker, lab.topics.decisions
         return
     group = f"{lab.name}.{name}{next(_starts)}"

@@ -6,7 +6,7 @@ from math import nan
 from benchmarks.drain import METHOD, Backlog, Speed
 from benchmarks.lab import PARTITIONS, Lab
 from benchmarks.plan import Plan
-from benchmarks.systems import PRODUCT, PYTHON_PEERS, SYSTEMS
+from benchmarks.systems import PRODUCT, PYTHON_PEERS, RELEASE, SYSTEMS
 from benchmarks.tables import MB, at_least, medians, number, table
 from benchmarks.workloads import PLAIN
 from stream_ts.local.broker import LocalKafka
@@ -14,6 +14,8 @@ from stream_ts.local.broker import LocalKafka
 NAMES = list(SYSTEMS)
 _EVENTS = 3_000_000
 _TARGET = 3
+# What events a CPU-second should be, as a multiple of these systems'.
+_CPU_TARGETS = {RELEASE: 1.3, "streams-eos": 2}
 
 
 def run(kafka: LocalKafka, plan: Plan) -> Iterator[str]:
@@ -29,7 +31,7 @@ def run(kafka: LocalKafka, plan: Plan) -> Iterator[str]:
     peer = max((typical[name].per_second for name in PYTHON_PEERS if name in runs), default=nan)
     rows = []
     for name, speed in typical.items():
-        rates, ratio = [each.per_second for each in runs[name]], speed.per_second / peer
+        rates = [each.per_second for each in runs[name]]
         rows.append(
             [
                 SYSTEMS[name].title,
@@ -37,8 +39,8 @@ def run(kafka: LocalKafka, plan: Plan) -> Iterator[str]:
                 f"{number(min(rates))} to {number(max(rates))}",
                 number(speed.per_cpu_second),
                 number(speed.peak_bytes / MB, " MB"),
-                number(ratio, "x"),
-                at_least(ratio, _TARGET, "x") if name == PRODUCT else "",
+                *_ratios(runs.get(PRODUCT, []), runs[name] if name != PRODUCT else []),
+                _verdict(name, typical, peer),
             ]
         )
     yield table(
@@ -49,12 +51,31 @@ def run(kafka: LocalKafka, plan: Plan) -> Iterator[str]:
             "Range",
             "Events/CPU-s",
             "Peak memory",
-            "To fastest Python peer",
+            "stream_ts to it, a second",
+            "stream_ts to it, a CPU-second",
             "Target",
         ],
         rows,
         f"Medians of interleaved runs ({len(plan.rounds(3))}) over {backlog.events:,} events: "
         f"{PLAIN.title} on {PARTITIONS} partitions, 10% rewards. {METHOD} Slow systems are "
         "stopped early. Only stream_ts joins rewards, removes repeats and logs propensities. "
-        "The events span less than one window, so every decision stays open.",
+        "Ratios are the range over the runs. The events span less than one window, so every decision stays open.",
     )
+
+
+def _ratios(own: list[Speed], other: list[Speed]) -> Iterator[str]:
+    for field in ("per_second", "per_cpu_second"):
+        ratios = [getattr(a, field) / getattr(b, field) for a, b in zip(own, other, strict=False)]
+        yield f"{number(min(ratios), 'x')} to {number(max(ratios), 'x')}" if ratios else ""
+
+
+def _verdict(name: str, typical: dict[str, Speed], fastest_peer: float) -> str:
+    if PRODUCT not in typical:
+        return ""
+    own, other = typical[PRODUCT], typical[name]
+    if name in _CPU_TARGETS:
+        return at_least(
+            own.per_cpu_second / other.per_cpu_second, _CPU_TARGETS[name], "x a CPU-second"
+        )
+    is_fastest = name in PYTHON_PEERS and other.per_second == fastest_peer
+    return at_least(own.per_second / other.per_second, _TARGET, "x") if is_fastest else ""

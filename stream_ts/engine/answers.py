@@ -18,6 +18,7 @@ UNFORESEEN = Refused(
     "internal_error",
     "the event met an unforeseen error, which the worker's log has: please report it",
 )
+_FEW = 16
 _REFUSALS = {
     FAILED: UNFORESEEN,
     layout.WRONG_ARM: Refused("wrong_arm", "the decision with this id does not have this arm"),
@@ -45,7 +46,7 @@ def read_answers(
     slate: list[Slot] | None = None
     last = None
     wanted = answers[answers["outcome"] != 0] if batch.silent else answers
-    for at, outcome, number, segment, arm, is_slate, holdout, returning, chance in wanted.tolist():
+    for at, outcome, number, segment, arm, is_slate, holdout, returning, chance in _rows(wanted):
         if outcome:
             refusal = _REFUSALS.get(outcome) or nothing_eligible(entries[number].name)
             outputs.add_reject(batch.reject(refusal, start + at), start + at)
@@ -63,6 +64,13 @@ def read_answers(
         decided.append(start + at)
         if returning or not is_plain:
             _complete(decision, program, at, returning)
+
+
+def _rows(answers: Array) -> Any:
+    """Many records turn into Python's numbers three times as fast a column at a time."""
+    if len(answers) < _FEW:
+        return answers.tolist()
+    return zip(*(answers[name].tolist() for name in answers.dtype.names or ()), strict=True)
 
 
 def _complete(decision: Decision, program: Program, at: int, returning: bool) -> None:

@@ -1,0 +1,24 @@
+"""Times `Engine`, of whichever release is on the path. Takes a file of [setup, events] as JSON."""
+
+import gc
+import json
+import sys
+import time
+from pathlib import Path
+
+from stream_ts import Engine
+
+setup, events = json.loads(Path(sys.argv[1]).read_text())
+Engine().process([*setup[:1], *events[:100]])  # Loads the compiled code.
+rates = []
+for per_call, count in ((1, len(events) // 10), (10_000, len(events))):
+    engine = Engine()
+    engine.process(setup)
+    gc.freeze()  # Otherwise the collector's walks over the prepared events would be timed.
+    start = time.process_time()
+    for first in range(0, count, per_call):
+        engine.process(events[first : first + per_call])
+    rates.append(count / (time.process_time() - start))
+    ledger = engine.ledger()
+    assert ledger["applied"] + ledger["waiting"] == ledger["read"], ledger
+print(json.dumps(rates))
