@@ -59,7 +59,8 @@ def run(kafka: LocalKafka, plan: Plan) -> Iterator[str]:
         f"Medians of interleaved runs ({len(plan.rounds(3))}) over {backlog.events:,} events: "
         f"{PLAIN.title} on {PARTITIONS} partitions, 10% rewards. {METHOD} Slow systems are "
         "stopped early. Only stream_ts joins rewards, removes repeats and logs propensities. "
-        "Ratios are the range over the runs. The events span less than one window, so every decision stays open.",
+        "Ratios are the range over the runs. "
+        "The events span less than one window, so every decision stays open.",
     )
 
 

@@ -13,6 +13,7 @@ from rich.text import Text
 _BAR_CELLS = 10
 _SEGMENTS_SHOWN = 8
 _COUNTS = ("selections", "wins", "losses", "pending")
+_VERDICTS = {"winner": "Verdict: {} is best.", "no_difference": "Verdict: the best arms are level."}
 # Narrower terminals get neither intervals nor bars.
 _WIDE = 110
 
@@ -58,18 +59,23 @@ def bar(share: float, cells: int = _BAR_CELLS) -> str:
 
 def plain_table(*figures: str) -> Table:
     """A table of arms: a column of names, then these columns of figures."""
-    columns = (Column(title, justify="right", no_wrap=True) for title in figures)
+    columns = (Column(Text(title), justify="right", no_wrap=True) for title in figures)
     names = Column("arm", overflow="fold")
     return Table(names, *columns, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
 
 
 def _arms(arms: dict[str, Any], wide: bool) -> Table:
-    table = plain_table(*_COUNTS, "mean", *["95% interval"] * wide, "p_best", "share")
+    earns = any(arm["reward_total"] != arm["wins"] for arm in arms.values())
+    goals = list(next(iter(arms.values())).get("goals", ()))[1:] if wide else []
+    more = [*["earned"] * earns, *map(printable, goals)]
+    table = plain_table(*_COUNTS, *more, "mean", *["95% interval"] * wide, "p_best", "share")
     table.columns[-1].justify = "left" if wide else "right"
     for name, arm in arms.items():
         table.add_row(
             Text(printable(name) + ("" if arm["active"] else " (off)")),
             *(f"{arm[count]:,.0f}" for count in _COUNTS),
+            *[f"{arm['reward_total']:,.2f}"] * earns,
+            *(f"{arm['goals'][goal]['wins']:,}" for goal in goals),
             f"{arm['mean']:.4g}",
             *[f"{arm['low']:.3g} to {arm['high']:.3g}"] * wide,
             f"{arm['p_best']:.1%}",
@@ -79,6 +85,15 @@ def _arms(arms: dict[str, Any], wide: bool) -> Table:
 
 
 def _remarks(experiment: dict[str, Any]) -> Iterator[str]:
+    yield from (f"Warning: {printable(one['message'])}" for one in experiment["warnings"])
+    if experiment["learning"] == "concluded":
+        yield "Concluded: everyone gets the declared winner."
+    elif experiment["verdict"] in _VERDICTS:
+        arms = experiment["arms"]
+        leader = printable(max(arms, key=lambda arm: arms[arm]["p_best"]))
+        yield _VERDICTS[experiment["verdict"]].format(leader)
+    if folded := experiment.get("folded"):
+        yield f"{folded['arms']:,} long-retired arms had {folded['wins']:,} more wins."
     if (lift := experiment.get("lift")) and lift["value"] is not None:
         interval = "too early for an interval"
         if lift["low"] is not None:
