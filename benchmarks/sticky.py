@@ -30,6 +30,7 @@ from stream_ts.local.ports import HOST
 NAMES = ["sticky"]
 _SETTINGS = {"sticky": True, "window": "1d", "holdout": {"arm": "arm-0", "share": 0.1}}
 _STICKY = Workload("sticky users", arms=5, settings=_SETTINGS)
+_FIRST_VISITS = 3_000
 _USERS, _THREADS, _CLIENTS, _SERVERS = 100_000, 16, 3, 2
 # A front end: given an experiment and a user, it gives the decision.
 Front = Callable[[str, str], dict[str, Any]]
@@ -46,7 +47,7 @@ def run(kafka: LocalKafka, plan: Plan) -> Iterator[str]:
         fronts: list[Front] = [partial(_in_process, client) for client in clients]
         fronts += [partial(_over_http, server.port) for server in servers]
 
-        count = plan.events(3_000)
+        count = round(_FIRST_VISITS * plan.scale) + 1
         waits = {
             "Client": _first_visits(fronts[0], count),
             "HTTP": _first_visits(fronts[-1], count),

@@ -78,7 +78,7 @@ class Decider:
         model, id = drawer.model, text(request.id)
         request.id = id or self.new_id()
         if model.settings.sticky and request.user is not None and model.settings.winner is None:
-            return Visit(self.backend, drawer, request, request.user, self.new_id).begin()
+            return Visit(self, drawer, request, request.user, bool(id)).begin()
         if not id:
             return drawer.dressed(self._logged(drawer, request)[0])
         with self.recent.lock:
