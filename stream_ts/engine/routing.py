@@ -195,6 +195,3 @@ def open_routed(raw: bytes, landed: int, received: dict[str, int]) -> Batch | Re
         events[index] = Refused(*why)
     place = {"topic": routed.topic, "partition": routed.partition}
     return Batch(raws, events, lambda at: place | {"offset": offsets[at]}, routed.times)
-
-
-Parcel, open_parcel = Routed, open_routed

@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import repeat
 from typing import Any
 
 from stream_ts.engine.batch import Batch, Origin, Outputs
@@ -48,10 +47,13 @@ class Shard:
     def _sorted(self, records: Records, rules: int) -> Batch:
         events = decode_all(records.values, rules)
         whole = Batch(records.values, events, partial(self._origin, records.offsets), records.times)
-        known = self.engine.experiments.entries.__contains__
-        if all(map(known, map(getattr, events, repeat("experiment"), repeat(None)))):
-            return whole
-        return _joined(list(self._own_parts(whole, records)))
+        return whole if self._knows_all(events) else _joined(list(self._own_parts(whole, records)))
+
+    def _knows_all(self, events: list[Any]) -> bool:
+        try:
+            return {event.experiment for event in events} <= self.engine.experiments.entries.keys()
+        except AttributeError:  # A tick, a routed record or a bad one.
+            return False
 
     def _origin(self, offsets: Sequence[int], index: int) -> Origin:
         router = self.router

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import filterfalse, groupby
 from operator import itemgetter
@@ -15,8 +15,12 @@ from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Consumer, KafkaError, Mes
 from stream_ts.engine.routing import Records
 from stream_ts.errors import StreamTsError
 from stream_ts.events.translation import Envelope
+from stream_ts.kafka.publisher import Publisher
 from stream_ts.worker.plan import TP, Plan
 
+# In a backlog, output waits this long for more. Otherwise librdkafka's thread would send a few
+# records, and spin until they are acknowledged. When input is light, output is sent at once.
+LINGER_MS = 10
 _BATCH_RECORDS = 8192
 _SETTINGS = {
     "enable.auto.commit": False,
@@ -63,13 +67,13 @@ Burst = Iterator[Fetched | OutOfRange]
 class Fetcher:
     """Joins no group: Faust says what to read, and checkpoints say from where.
 
-    `room` is awaited before each burst, so that output cannot pile up.
+    It waits for room in `publisher` before each burst, so that output cannot pile up.
     """
 
-    def __init__(self, plan: Plan, room: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, plan: Plan, publisher: Publisher) -> None:
         connection, self._sources = plan.connection, plan.sources
         self._options = connection.librdkafka_options() | _SETTINGS | {"group.id": connection.name}
-        self._room = room
+        self._publisher = publisher
         self._consumer: Consumer | None = None
         self._reading = asyncio.Event()
         self._thread = ThreadPoolExecutor(1)
@@ -91,7 +95,7 @@ class Fetcher:
 
     async def next(self) -> Burst:
         while True:
-            await self._room()
+            await self._publisher.room()
             if (consumer := self._consumer) is None:
                 await self._reading.wait()
             elif time.monotonic() > self._positions_due:
@@ -109,11 +113,15 @@ class Fetcher:
         while time.monotonic() < until:
             if messages := consumer.consume(_BATCH_RECORDS, 0):
                 yield from self._sorted(messages)
-            elif (message := consumer.poll(_DWELL_S)) is not None:
-                yield from self._alone(message)
-            else:
+                if time.monotonic() < until and len(messages) < _BATCH_RECORDS:
+                    self._publisher.hurry()
+                continue
+            self._publisher.hurry()
+            if (message := consumer.poll(_DWELL_S)) is None:
+                self._publisher.hurry()  # On a busy machine, the first may have gone unnoticed.
                 self._busy = False
                 return
+            yield from self._alone(message)
 
     def _pass_markers(self, consumer: Consumer) -> Burst:
         """Transaction markers take up offsets, and show only in the consumer's position."""
@@ -137,10 +145,14 @@ class Fetcher:
             yield from self._alone(message)
 
     def _batch(self, tp: TP, messages: list[Any]) -> Fetched:
-        offsets: list[Any] = list(map(Message.offset, messages))
-        stamps, values = list(map(Message.timestamp, messages)), list(map(Message.value, messages))
-        records = Records(offsets, list(map(itemgetter(1), stamps)), values, offsets[-1] + 1)
-        broker_timed, envelopes = stamps[0][0] == stamps[-1][0] == TIMESTAMP_LOG_APPEND_TIME, {}
+        first, last = messages[0], messages[-1]
+        offsets: Sequence[Any] = range(first.offset(), last.offset() + 1)
+        if len(offsets) != len(messages):
+            offsets = list(map(Message.offset, messages))
+        times = list(map(itemgetter(1), map(Message.timestamp, messages)))
+        records = Records(offsets, times, list(map(Message.value, messages)), offsets[-1] + 1)
+        broker_timed = first.timestamp()[0] == last.timestamp()[0] == TIMESTAMP_LOG_APPEND_TIME
+        envelopes = {}
         if (source := self._sources.get(tp.topic)) and source.translator.needs_envelope:
             envelopes = {one.offset(): (one.key(), one.headers()) for one in messages}
         return Fetched(tp, records, broker_timed, envelopes)

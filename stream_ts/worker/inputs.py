@@ -155,7 +155,9 @@ def _checksum(records: Records, index: int) -> int:
     return xxh32_intdigest(records.values[index] or b"", records.times[index] & 0xFFFFFFFF)
 
 
-def _held(times: Sequence[int], since: int) -> list[int]:
+def _held(times: Sequence[int], since: int) -> Sequence[int]:
     """Senders' times, held between `since` and now."""
     now = int(time.time() * 1000)
+    if since <= min(times, default=0) and max(times, default=0) <= now:
+        return times
     return [max(since, min(sent, now)) for sent in times]

@@ -36,7 +36,7 @@ class Member:
         self._generation = -1
         self.guards, self.pace = Guards(plan, cluster), Pace()
         self.schema_waits = SchemaWaits(self.fetch)
-        self.fetcher = Fetcher(plan, publisher.room)
+        self.fetcher = Fetcher(plan, publisher)
         self.app = BatchApp(plan.connection, cluster, self.fetcher)
         self.table = StateTable(self.app, publisher, self._keep)
         self.app.tables.add(self.table)

@@ -13,7 +13,7 @@ from stream_ts.kafka.follower import Follower
 from stream_ts.kafka.publisher import Publisher
 from stream_ts.worker import web
 from stream_ts.worker.cluster import Cluster, progress_key
-from stream_ts.worker.fetcher import Burst, OutOfRange
+from stream_ts.worker.fetcher import LINGER_MS, Burst, OutOfRange
 from stream_ts.worker.member import Member
 from stream_ts.worker.metrics import Metrics
 from stream_ts.worker.plan import Plan
@@ -144,7 +144,7 @@ async def run_worker(
 
 async def _start(stack: AsyncExitStack, plan: Plan, forget: Collection[str]) -> Worker:
     connection, enter = plan.connection, stack.enter_async_context
-    publisher = await enter(Publisher(connection))
+    publisher = await enter(Publisher(connection, LINGER_MS))
     progress = await enter(Follower(connection, {connection.topics.progress: 1}, committed=True))
     cluster = Cluster(progress, await enter(Follower(connection, {})))
     await cluster.catch_up()

@@ -1,4 +1,4 @@
-"""What the log says when a worker is slow, and what it publishes when a record is large."""
+"""When a worker sends, what it sends of a large decision, and what it logs when it is slow."""
 
 import asyncio
 import json
@@ -12,6 +12,18 @@ from stream_ts.worker import pace
 from stream_ts.worker.fetcher import Fetched
 from stream_ts.worker.outputs import encode_decisions
 from stream_ts.worker.plan import TP
+from tests.support import produce
+from tests.worker.looking import events, experiment, start_changed_worker, values
+
+
+def test_a_lone_decision_does_not_wait_for_others(install, connection):
+    def is_answered():
+        produce(connection, events("request", "x", [1]))
+        return values(connection, connection.topics.decisions)
+
+    produce(connection, [experiment("x")])
+    start_changed_worker(install, "from stream_ts.worker import service\nservice.LINGER_MS = 900_000")
+    install.wait("a decision", is_answered)
 
 
 @pytest.mark.parametrize(("batch_s", "blamed"), [(0, "Kafka"), (600, "the engine")])
