@@ -12,7 +12,9 @@ Event = dict[str, Any]
 _REWARD_LAG = 100
 _CLICK_RATE = 1 / 9
 _ID_DIGITS = 9
-_CALL_FIELDS = ("id", "eligible", "segment", "count", "value")
+# How many values each text feature has.
+_TEXT_VALUES = (3, 12, 8, 24, 5, 50)
+_CALL_FIELDS = ("id", "eligible", "segment", "count", "features", "value")
 
 SOURCES = """
 [sources.views]
@@ -45,6 +47,7 @@ class Workload:
     eligible: int = 0
     slate: int = 0
     segments: int = 0
+    features: bool = False
     id_chars: int = 0
     arrival: Literal["keyed", "unkeyed", "mapped"] = "keyed"
     format: Literal["json", "avro", "protobuf"] = "json"
@@ -87,6 +90,8 @@ class Workload:
                 event["eligible"] = rng.sample(self.arm_names, self.eligible)
             if self.segments:
                 event["segment"] = f"segment-{int(uniform() * self.segments)}"
+            if self.features:
+                event["features"] = _features(rng)
             if self.slate:
                 event |= self._logged_slate(rng) if turn == 0 else {"count": self.slate}
             if turn == 0:
@@ -111,6 +116,11 @@ class Workload:
             "won": rng.random() < _CLICK_RATE,
         }
         return reward | rng.choice(paid["slate"]) if self.slate else reward
+
+
+def _features(rng: random.Random) -> Event:
+    texts = {f"text{n}": f"v{int(rng.random() * count)}" for n, count in enumerate(_TEXT_VALUES)}
+    return texts | {f"number{n}": round(rng.random() * 10**n, 3) for n in range(4)}
 
 
 def place_of(id: str) -> int:
@@ -143,6 +153,14 @@ WORKLOADS = {
     "amount": Workload("amount rewards", settings={"reward": "amount"}),
     "half-rewards": Workload("half of events are rewards", period=2),
     "long-ids": Workload("ids of 200 characters", id_chars=200, size=800_000),
+    "features": Workload(
+        "contextual, 10 features",
+        experiments=4,
+        period=30,
+        settings={"learner": "contextual"},
+        features=True,
+        size=300_000,
+    ),
     "unkeyed": Workload("unkeyed input", arrival="unkeyed"),
     "mapped": Workload("mapped sources", arrival="mapped", size=800_000),
     "avro": Workload("Avro sources", arrival="mapped", format="avro", size=400_000),

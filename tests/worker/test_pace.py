@@ -22,7 +22,9 @@ def test_a_lone_decision_does_not_wait_for_others(install, connection):
         return values(connection, connection.topics.decisions)
 
     produce(connection, [experiment("x")])
-    start_changed_worker(install, "from stream_ts.worker import service\nservice.LINGER_MS = 900_000")
+    start_changed_worker(
+        install, "from stream_ts.worker import service\nservice.LINGER_MS = 900_000"
+    )
     install.wait("a decision", is_answered)
 
 
