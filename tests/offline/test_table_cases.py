@@ -52,6 +52,25 @@ def test_sums_give_the_right_winner(name, best):
     assert arms(name)[best]["p_best"] > 0.95
 
 
+def test_the_arm_that_leads_on_each_day_is_best_in_rows_and_in_sums(tmp_path):
+    days = "2025-03-02,A,100,2\n2025-03-02,B,1900,57\n2025-03-01,A,1000,200\n2025-03-01,B,1000,220"
+    (tmp_path / "sums.csv").write_text("date,arm,views,clicks\n" + days)
+    for path in (case("simpson"), tmp_path / "sums.csv"):
+        found = replayed(path)["experiments"]["table"]["arms"]
+        assert found["B"]["p_best"] > found["A"]["p_best"]
+
+
+def test_an_arm_that_never_sold_is_last_despite_one_large_order():
+    shares = {name: arm["share"] for name, arm in arms("one-large-order").items()}
+    assert shares["C"] < min(0.02, shares["A"], shares["B"])
+
+
+def test_a_sampled_log_has_the_mean_of_the_whole():
+    assert [arm["mean"] for arm in arms("pdrop-replay").values()] == pytest.approx(
+        [0.1] * 2, abs=0.005
+    )
+
+
 def test_a_currency_sign_is_no_part_of_the_amount():
     found = evaluated(case("currency"), "uniform", "--even-split")["arms"]
     assert (found["A"]["reward"], found["B"]["reward"]) == (12.5, 0)
