@@ -1,4 +1,4 @@
-"""Each workload through `Engine`, `Client`, HTTP and `replay`, beside river in the same run."""
+"""Each workload through `Client`, HTTP and `replay`, beside river in the same run."""
 
 import gc
 import subprocess
@@ -9,12 +9,12 @@ from statistics import median
 
 from benchmarks import replays, web
 from benchmarks.environments import PEERS, python_with
-from benchmarks.lab import Lab, check_ledger
+from benchmarks.lab import Lab
 from benchmarks.plan import Plan
 from benchmarks.systems import services
 from benchmarks.tables import MB, at_least, at_most, medians, number, table
 from benchmarks.workloads import PLAIN, WORKLOADS, Workload, call_of
-from stream_ts import Client, Engine
+from stream_ts import Client
 from stream_ts.cli.options import note
 from stream_ts.local.broker import LocalKafka
 from stream_ts.state.warmup import warm_up
@@ -22,7 +22,7 @@ from stream_ts.state.warmup import warm_up
 _WORKLOADS = {name: each for name, each in WORKLOADS.items() if each.arrival == "keyed"}
 NAMES = [*_WORKLOADS, "export", "growth"]
 _CLIENT_TARGET, _REPLAY_TARGET = 2, 5
-_SMALL, _LARGE_CALL = 1_000, 10_000
+_SMALL = 1_000
 _LOG_SIZES = (1_000_000, 10_000_000)
 _GROWTH_TARGET = 1.25
 
@@ -30,8 +30,6 @@ _GROWTH_TARGET = 1.25
 @dataclass(frozen=True)
 class Rates:
     river: float
-    engine_small: float
-    engine_large: float
     client: float
     http: float
     http_cpu: float
@@ -53,7 +51,7 @@ def _workloads(kafka: LocalKafka, plan: Plan, names: list[str]) -> str:
     rows = []
     for name, rates in zip(names, map(medians, zip(*runs, strict=True)), strict=True):
         ratio = rates.client / rates.river
-        figures = rates.river, rates.engine_small, rates.engine_large, rates.client
+        figures = rates.river, rates.client
         rows.append(
             [
                 name,
@@ -70,8 +68,6 @@ def _workloads(kafka: LocalKafka, plan: Plan, names: list[str]) -> str:
         [
             "Name",
             "river",
-            "Engine, 1 a call",
-            f"Engine, {_LARGE_CALL:,} a call",
             "Client",
             "Client to river",
             "HTTP",
@@ -91,7 +87,6 @@ def _workloads(kafka: LocalKafka, plan: Plan, names: list[str]) -> str:
 def _rates(kafka: LocalKafka, plan: Plan, workload: Workload) -> Rates:
     events = plan.events(workload.size // 6)
     river = _river(workload.eligible or workload.arms)
-    engine = _engine(workload, events // 20, 1), _engine(workload, events, _LARGE_CALL)
     with Lab(kafka, workload) as lab, services(lab, serve=True) as (_, server):
         client = _client(lab, events)
         lab.settle(events)
@@ -103,7 +98,7 @@ def _rates(kafka: LocalKafka, plan: Plan, workload: Workload) -> Rates:
         lab.settle(events + sent + timed)
     small = replays.of_workload(kafka.data, workload, _SMALL)
     large = replays.of_workload(kafka.data, workload, plan.events(workload.size // 3))
-    rates = Rates(river, *engine, client, *http, small.seconds, large.rate_beyond(small))
+    rates = Rates(river, client, *http, small.seconds, large.rate_beyond(small))
     note(f"{workload.title}: {rates}")
     return rates
 
@@ -111,18 +106,6 @@ def _rates(kafka: LocalKafka, plan: Plan, workload: Workload) -> Rates:
 def _river(arms: int) -> float:
     argv = [python_with("river"), PEERS / "river_job.py", str(arms), "0.5"]
     return float(subprocess.check_output(list(map(str, argv))))
-
-
-def _engine(workload: Workload, count: int, per_call: int) -> float:
-    engine, events = Engine(), list(workload.traffic(count))
-    engine.process(workload.setup())
-    gc.freeze()  # Otherwise the collector's walks over the prepared events would be timed.
-    start = time.perf_counter()
-    for first in range(0, count, per_call):
-        engine.process(events[first : first + per_call])
-    seconds = time.perf_counter() - start
-    check_ledger(engine.ledger(), at_least=count)
-    return count / seconds
 
 
 def _client(lab: Lab, count: int) -> float:

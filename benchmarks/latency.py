@@ -4,14 +4,12 @@ import gc
 import subprocess
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from random import Random
 from statistics import median
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from benchmarks import web
 from benchmarks.lab import Lab
 from benchmarks.plan import Plan
 from benchmarks.probe import TICK_S, Probe
@@ -22,7 +20,7 @@ from stream_ts import Client
 from stream_ts.local.broker import LocalKafka
 from stream_ts.local.services import STREAM_TS
 
-_KAFKA_RATE, _HTTP_RATE = 10_000, 5_000
+_KAFKA_RATE = 10_000
 _WARM_UP_S = 12  # The broker is new, and its Java has yet to be compiled.
 
 
@@ -35,16 +33,6 @@ def _kafka(kafka: LocalKafka, plan: Plan) -> list[Figure]:
         lab.settle(len(events))
     timed = waits[round(len(waits) * warm_up_s / (warm_up_s + seconds)) :]
     return spread(f"Request to decision, {_KAFKA_RATE:,} events a second", timed, p99_ms=25)
-
-
-def _http(kafka: LocalKafka, plan: Plan) -> list[Figure]:
-    warm_up, count = (round(_HTTP_RATE * plan.seconds(each)) for each in (_WARM_UP_S, 10))
-    events = list(replace(PLAIN, period=0).traffic(warm_up + count))
-    gc.freeze()
-    with Lab(kafka, PLAIN) as lab, services(lab, serve=True) as (_, server):
-        waits = web.open_loop(server.port, events, _HTTP_RATE)
-        lab.settle(len(events))
-    return spread(f"HTTP decide, {_HTTP_RATE:,} a second", waits[warm_up:], p99_ms=10)
 
 
 def _click(kafka: LocalKafka, plan: Plan) -> list[Figure]:
@@ -98,7 +86,7 @@ def spread(what: str, waits_s: ArrayLike, p99_ms: float) -> list[Figure]:
     ]
 
 
-_MEASURES = {"kafka": _kafka, "http": _http, "click": _click, "idle": _idle, "help": _help}
+_MEASURES = {"kafka": _kafka, "click": _click, "idle": _idle, "help": _help}
 NAMES = list(_MEASURES)
 
 

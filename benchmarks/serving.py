@@ -1,8 +1,6 @@
-"""What a decision over HTTP costs, beside another release in the same run."""
+"""What a decision over HTTP costs, beside the last release in the same run."""
 
 import gc
-import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,13 +8,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import click
 import numpy as np
 
-from benchmarks import web
+from benchmarks import release, web
 from benchmarks.lab import Lab
 from benchmarks.plan import Plan
-from benchmarks.systems import Program
+from benchmarks.systems import Program, stream_ts
 from benchmarks.tables import at_least, at_most, medians, number, table
 from benchmarks.workloads import PLAIN
 from stream_ts.local.broker import LocalKafka
@@ -24,7 +21,6 @@ from stream_ts.local.ports import free_port
 from stream_ts.local.services import READY_S, answers
 
 NAMES = ["http-cost"]
-_HERE = Path(__file__).parents[1]
 _DECISIONS = replace(PLAIN, period=0)
 _RATE, _RATIO_TARGET, _P99_TARGET_MS = 5_000, 3, 10
 
@@ -37,21 +33,23 @@ class Cost:
     p99_ms: float
 
 
-def run(kafka: LocalKafka, plan: Plan, release: Path | None = None) -> Iterator[str]:
-    """`release` is the source tree of the release to compare with."""
-    servers = {"This one": (_HERE,), "This one, --processes 2": (_HERE, "--processes=2")}
-    if release:
-        servers["The other release"] = (release,)
-    runs = [[_cost(kafka, plan, *server) for server in servers.values()] for _ in plan.rounds(3)]
+def run(kafka: LocalKafka, plan: Plan) -> Iterator[str]:
+    servers = {
+        "stream_ts": (release.HERE,),
+        "stream_ts, --processes 2": (release.HERE, "--processes=2"),
+        f"stream_ts {release.VERSION}": (release.source_tree(),),
+    }
+    runs = [[_cost(kafka, plan, *server) for server in servers.values()] for _ in plan.rounds()]
     costs = list(map(medians, zip(*runs, strict=True)))
     rows = [
         [title, number(one.rate), number(one.per_cpu_s), number(one.p50_ms), number(one.p99_ms), ""]
         for title, one in zip(servers, costs, strict=True)
     ]
-    rows[0][-1] = f"p99 {at_most(costs[0].p99_ms, _P99_TARGET_MS, ' ms')}"
-    if release:
-        ratio = costs[0].per_cpu_s / costs[-1].per_cpu_s
-        rows[0][-1] += f"; {number(ratio, 'x')}, {at_least(ratio, _RATIO_TARGET, 'x')}"
+    ratio = costs[0].per_cpu_s / costs[-1].per_cpu_s
+    rows[0][-1] = (
+        f"{number(ratio, 'x')} a CPU-second, {at_least(ratio, _RATIO_TARGET, 'x')}; "
+        f"p99 {at_most(costs[0].p99_ms, _P99_TARGET_MS, ' ms')}"
+    )
     yield table(
         "HTTP decisions",
         ["Server", "A second", "A CPU-second", "p50, ms", "p99, ms", "Target"],
@@ -67,10 +65,10 @@ def _cost(kafka: LocalKafka, plan: Plan, tree: Path, *options: str) -> Cost:
         traffic = _DECISIONS.traffic(10**8)
         sent = web.closed_loop(port, traffic, plan.seconds(8))  # The broker's Java warms up.
         (cpu_s, _), start = server.usage(), time.monotonic()
-        timed = web.closed_loop(port, traffic, plan.seconds(8))
+        timed = web.closed_loop(port, traffic, plan.seconds(5))
         rates = timed / (time.monotonic() - start), timed / (server.usage()[0] - cpu_s)
         lab.settle(sent + timed)
-        paced = [next(traffic) for _ in range(round(_RATE * plan.seconds(10)))]
+        paced = [next(traffic) for _ in range(round(_RATE * plan.seconds(8)))]
         gc.freeze()
         waits = web.open_loop(port, paced, _RATE)
         lab.settle(sent + timed + len(paced))
@@ -83,24 +81,9 @@ def _install(lab: Lab, tree: Path, options: tuple[str, ...]) -> Iterator[tuple[P
     with ExitStack() as stack:
         for command, *more in (("worker",), ("serve", *options)):
             port = free_port()
-            where = f"--broker={lab.kafka.address}", f"--name={lab.name}", f"--port={port}"
-            argv = [sys.executable, "-P", "-m", "stream_ts", command, *where, *more]
+            argv = [*stream_ts(lab, command), f"--port={port}", *more]
             program = stack.enter_context(Program(lab, command, argv, {"PYTHONPATH": str(tree)}))
             program.wait_until(partial(answers, port), READY_S)
             lab.settle(0)
         program.wait_until(lambda: program.output().count("Serving on") > len(options), READY_S)
         yield program, port
-
-
-@click.command()
-@click.option("--release", type=click.Path(exists=True, resolve_path=True, path_type=Path))
-@click.option("--runs", type=click.IntRange(1))
-@click.option("--scale", default=1.0)
-def main(release: Path | None, runs: int | None, scale: float) -> None:
-    """Time HTTP decisions. --release names the source tree of another release."""
-    with tempfile.TemporaryDirectory() as folder, LocalKafka(Path(folder)) as kafka:
-        click.echo("".join(run(kafka, Plan(runs, scale), release)))
-
-
-if __name__ == "__main__":
-    main()

@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import tempfile
 import threading
 import time
 from collections import Counter
@@ -10,11 +9,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 from random import Random
 from typing import Any
 
-import click
 import msgspec
 
 from benchmarks.lab import Lab, require
@@ -123,16 +120,3 @@ def _moves(fronts: list[Front], payer: Client, kill: Callable[[], None], users: 
         "is killed when a third of the users have come. A move is a change of arm or of holdout "
         "group, as the visitor saw it.",
     )
-
-
-@click.command()
-@click.option("--scale", default=1.0)
-def main(scale: float) -> None:
-    """Send sticky users through a takeover, and time first visits."""
-    with tempfile.TemporaryDirectory() as folder, LocalKafka(Path(folder)) as kafka:
-        for text in run(kafka, Plan(scale=scale)):
-            click.echo(text)
-
-
-if __name__ == "__main__":
-    main()

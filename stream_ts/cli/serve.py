@@ -17,9 +17,8 @@ from stream_ts.cli.options import FILE, PORT, kafka_options, note, until_stopped
 from stream_ts.errors import StreamTsError
 from stream_ts.kafka.clients import admin_client
 from stream_ts.kafka.connection import Connection
-from stream_ts.serving.decider import warm_up
 from stream_ts.serving.http.access import Access, is_loopback
-from stream_ts.serving.http.server import Plan, bind, serve
+from stream_ts.serving.http.server import Plan, bind, serve, warm_up
 from stream_ts.serving.signing import SECRET, Signer
 from stream_ts.serving.tokens import read_secret
 
@@ -69,7 +68,7 @@ def command(
     plan = Plan(connection, access, signer, sockets, link_sockets)
     with _stoppable() as asked:
         _wait_for_topics(connection)
-        warm_up().report()
+        warm_up()
         with _others(plan, processes - 1) as others:
             uvloop.run(serve(plan, lambda: asked() or not all(one.is_alive() for one in others)))
 
@@ -117,7 +116,7 @@ def _other(plan: Plan) -> None:
     parent = multiprocessing.parent_process()
     try:
         with _stoppable() as asked:
-            warm_up().report()
+            warm_up()
             uvloop.run(serve(plan, lambda: asked() or not (parent and parent.is_alive())))
     except StreamTsError as error:
         sys.exit(f"Error: {error}")

@@ -14,9 +14,10 @@ from stream_ts.errors import StreamTsError
 from stream_ts.events.values import Name, text
 from stream_ts.kafka.connection import DEFAULT_NAME, Connection
 from stream_ts.kafka.security import Security
+from stream_ts.model.chooser import warm_up
 from stream_ts.serving.background import Background
 from stream_ts.serving.calls import Calls
-from stream_ts.serving.decider import Decider, warm_up
+from stream_ts.serving.decider import Decider
 from stream_ts.serving.link import BUFFER_BYTES, REMEMBERED, Link
 from stream_ts.serving.outbox import Outbox, Undelivered
 from stream_ts.serving.signing import SECRET, Signer
@@ -57,6 +58,7 @@ class Client(Calls):
         if isinstance(experiments, str):
             raise TypeError("experiments takes a list of names: put a single name in a list")
         followed = None if experiments is None else set(map(text, experiments))
+        warm_up()
         link = Link(connection, buffer_bytes, remembered_ids, followed)
         self._background = Background(link, timeout)
         self._outbox: Outbox = link.outbox
@@ -65,7 +67,6 @@ class Client(Calls):
         # Unlike atexit, this also runs when a multiprocessing child ends, and never in a fork.
         self._at_exit = Finalize(None, self.close, exitpriority=0)
         _clients.add(self)
-        warm_up(min(link.feed.models.values(), key=lambda model: len(model.arms), default=None))
 
     @staticmethod
     def in_memory(

@@ -2,13 +2,11 @@
 
 import itertools
 import secrets
-from contextlib import suppress
 
 from stream_ts.errors import Refused
 from stream_ts.events.codec import encode
 from stream_ts.events.messages import Decision, Request
 from stream_ts.events.values import Name, text
-from stream_ts.model.chooser import Chooser
 from stream_ts.model.model import Model
 from stream_ts.serving.backend import Backend
 from stream_ts.serving.choice import Choice
@@ -17,21 +15,6 @@ from stream_ts.serving.encoding import checked, within_limit
 from stream_ts.serving.recent import Recent
 from stream_ts.serving.signing import Signer
 from stream_ts.serving.sticky import Visit
-
-
-def warm_up(model: Model | None = None) -> Model:
-    """Compile or load the code that chooses, so that no caller waits for it. Returns its sample."""
-    if model is None:
-        from stream_ts.engine.engine import Engine  # Slow to load, and only to make a sample.
-
-        engine = Engine()
-        engine.process([{"type": "experiment", "experiment": "x", "arms": ["a", "b"]}])
-        model = engine.model("x")
-    chooser = Chooser(model)
-    for eligible, count in ((None, None), (model.arms[:1], None), (None, 2)):
-        with suppress(Refused):
-            chooser.choose("1", eligible, None, count)
-    return model
 
 
 class Decider:
@@ -43,6 +26,8 @@ class Decider:
         self._drawers: dict[str, Drawer] = {}
         # Ids are unique, and cannot be guessed without having seen one of this process's.
         self._prefix, self._numbers = secrets.token_hex(10), itertools.count()
+        for model in {model.learner: model for model in self._feed.models.values()}.values():
+            Drawer(model, signer)  # Loads its learner's code now, and not in a caller's time.
 
     def model(self, experiment: Name) -> Model:
         try:

@@ -1,9 +1,9 @@
 """Decisions for sticky users: from the cache, from the worker, or else provisional.
 
 A first visit is a request that proposes this process's own draw. The worker takes it unless the
-user already has an arm. What is shown without an answer is proposed as `shown`, which the worker must
-take, counting a move if it is one. Both draws are by the user's hash, so a request that is answered
-too late seldom opens a try of an arm that was never shown.
+user already has an arm. What is shown without an answer is proposed as `shown`, which the worker
+must take, counting a move if it is one. Both draws are by the user's hash, so a request that is
+answered too late seldom opens a try of an arm that was never shown.
 """
 
 import asyncio

@@ -11,8 +11,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
+from stream_ts.engine.engine import Engine
 from stream_ts.errors import StreamTsError
 from stream_ts.kafka.connection import Connection
+from stream_ts.model import chooser
 from stream_ts.serving.http.access import Access
 from stream_ts.serving.http.app import handlers
 from stream_ts.serving.http.replies import error_reply
@@ -38,6 +40,14 @@ class Plan:
     signer: Signer | None
     sockets: list[socket.socket]
     link_sockets: list[socket.socket]
+
+
+def warm_up() -> None:
+    """Load or compile the code that chooses and reports, so that no caller waits for it."""
+    chooser.warm_up()
+    engine = Engine()
+    engine.process([{"type": "experiment", "experiment": "x", "arms": ["a", "b"]}])
+    engine.report()
 
 
 def bind(host: str, port: int, remedy: str) -> list[socket.socket]:
