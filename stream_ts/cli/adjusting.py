@@ -60,6 +60,9 @@ class Install:
                     "was exported, and would be taken off twice: export again"
                 )
         self._send(events)
+        for name in {text(event.experiment) for event in events}:
+            if self.target(name).learner == "contextual":
+                note(f"{printable(name)} now learns again, from the start, what its features tell.")
 
     def seed(self, source: Model, name: str, changes: list[Change] | None = None) -> None:
         """`changes`, if given, are sent in place of the source's sums."""

@@ -64,6 +64,14 @@ def _head(story: dict[str, Any]) -> Iterator[str]:
 def _tail(story: dict[str, Any]) -> Iterator[str]:
     if "slate" in story["happened"]:
         yield "The probabilities are for the slate's first position."
+    for one in story["features"]:
+        what = f"{one['name']} = {one['value']!r:.60}"
+        if one["of"] != "request":
+            what = f"the candidates' {one['name']}"
+        yield (
+            f"Without {what}, this arm's probability would be {one['share_without']:.0%}, "
+            f"and {one['likeliest']!r} the likeliest."
+        )
     yield ""
     for event in story["events"]:
         details = [

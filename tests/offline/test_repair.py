@@ -1,3 +1,5 @@
+from itertools import chain
+
 import msgspec
 import pytest
 
@@ -107,3 +109,48 @@ def test_a_warm_start_that_the_experiment_cannot_hold_is_refused(source, cause):
     engine.process([event("reward", experiment="old", arm="z")])
     with pytest.raises(StreamTsError, match=cause):
         warm_start(engine.model("old"), engine.model("x"))
+
+
+def shop(half_life=None):
+    """A sticky shop's log: a new user every second, of whom some come back, buy and look."""
+    settings = {"reward": "amount", "sticky": True, "goals": ["buy", "see"], "window": "30s"}
+    log = [event("experiment", START, arms=["a", "b"], half_life=half_life, **settings)]
+    for n in range(1, 200):
+        own = {"user": f"u{n - 5 * (n % 4 == 0)}", "segment": ["", "tv"][n % 2]}
+        log.append(event("decision", START + n, n, arm="ab"[n % 3 == 0], **own))
+        paid = [("buy", n), ("buy", -2), ("see", 1)][: n % 5]
+        log += [event("reward", START + n, user=own["user"], goal=g, value=v) for g, v in paid]
+    return [*log, tick(START + 300)]
+
+
+def sums(engine, segment):
+    arms = engine.report(segment)["experiments"]["x"]["arms"].values()
+    goals = [list(goal.values()) for arm in arms for goal in arm["goals"].values()]
+    return [*chain(*goals), *(arm[figure] for arm in arms for figure in ("selections", "losses"))]
+
+
+@pytest.mark.parametrize("half_life", [None, "100s"])
+def test_a_repair_holds_with_users_sums_and_goals(tmp_path, half_life):
+    live, log = Engine(), shop(half_life)
+    live.process(log)
+    events, wanted = repair_of(write(tmp_path / "log", log), PERIOD)
+    assert events[0]["without"] == [(START + 50, START + 150)]
+    assert sums(live, None) != sums(wanted, None) and not live.process(events)
+    for segment in (None, "tv"):
+        assert sums(live, segment) == pytest.approx(sums(wanted, segment))
+
+
+def test_a_repair_takes_nothing_off_for_time_before_a_reset(tmp_path):
+    log = [*shop(), event("reset", START + 301), event("decision", START + 302, "new", arm="a")]
+    assert repair_of(write(tmp_path / "log", log), PERIOD)[0] == []
+
+
+def test_a_warm_start_brings_sums_and_goals():
+    source, target, other = Engine(), Engine(), Engine()
+    source.process(log := shop("100s"))
+    target.process(log[:1])
+    assert not target.process(msgspec.to_builtins(warm_start(source.model("x"), target.model("x"))))
+    assert sums(target, "tv") == pytest.approx(sums(source, "tv"))
+    other.process([log[0] | {"goals": ["see", "buy"]}])
+    with pytest.raises(StreamTsError, match="goal 'buy'"):
+        warm_start(source.model("x"), other.model("x"))

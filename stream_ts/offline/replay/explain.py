@@ -15,6 +15,7 @@ from stream_ts.events.messages import Control, Decision, Impression, Request, Re
 from stream_ts.events.values import number, text, time_ms
 from stream_ts.join.layout import OUTCOMES
 from stream_ts.model.chooser import Chooser
+from stream_ts.model.reasons import reasons
 from stream_ts.model.report import arm_reports
 from stream_ts.offline.logs.format import claim_of, moment
 from stream_ts.offline.logs.stretch import LogBatch
@@ -118,22 +119,25 @@ class Watcher(TracedEngine):
                 "kept_from": None if new else first.id,
                 "happened": _choice(happened),
                 "recomputed": None if getattr(event, "proposal", None) else made and _choice(made),
-                "arms": self._arms(event, first, is_drawn_here=bool(made and new)),
+                **self._figures(event, first, is_drawn_here=bool(made and new)),
             }
 
-    def _arms(self, event: Any, first: Try, is_drawn_here: bool) -> dict[str, Any]:
-        """Each arm's figures, given the request's eligibility, bids and features."""
+    def _figures(self, event: Any, first: Try, is_drawn_here: bool) -> dict[str, Any]:
+        """Each arm's figures for this very request, and the features that moved the choice."""
         model, segment = self.model(first.experiment), first.segment
         policy, posteriors = model.policy(segment), model.posteriors(segment)
         if is_drawn_here and not getattr(event, "proposal", None):
             policy, posteriors = self.experiments.find(model.name).frozen(segment)
+        features = []
         if isinstance(event, Request | Decision):
-            posteriors = Chooser(model).posteriors_for(event, posteriors)
+            features = reasons(chooser := Chooser(model), event, first.arm, policy, posteriors)
+            posteriors = chooser.posteriors_for(event, posteriors)
         arms = arm_reports(policy, model.counts(segment), posteriors)
-        return {
+        shown = {
             name: {figure: arms[at][figure] for figure in _FIGURES}
             for name, at in model.arm_numbers.items()
         }
+        return {"arms": shown, "features": features}
 
 
 def stories(replay: Replay, id: str) -> Iterator[dict[str, Any]]:

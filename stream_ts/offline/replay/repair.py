@@ -20,6 +20,7 @@ from stream_ts.engine.engine import Engine
 from stream_ts.errors import StreamTsError
 from stream_ts.events.codec import encode
 from stream_ts.events.messages import Adjust, Change, Evidence
+from stream_ts.learners.layout import GOAL
 from stream_ts.model.model import Model
 from stream_ts.offline.replay.without import Period, Without
 
@@ -27,8 +28,11 @@ _COUNTS = ("selections", "wins", "losses")
 _MASSES = ("tries", "wins", "total", "squares")
 # What a change's evidence can take, and an event beside its changes.
 _EVIDENCE_BYTES, _FRAME_BYTES = 160, 16_384
+# A difference of sums that is smaller than this is only their rounding.
+_ROUNDING = 1e-6
 
-# For the whole experiment (None) and each segment: a row for each arm, of counts and then masses.
+# For the whole experiment (None) and each segment: a row for each arm. It has the counts, the
+# masses, the reward total, each further goal's wins, and each one's total.
 _Totals = dict[str | None, Array]
 
 
@@ -45,7 +49,7 @@ def repair(
     now_ms = max(now_ms, model.time_ms)
     before, after = (_stored(one, name, model.arms, now_ms) for one in (whole, repaired))
     change = {segment: after.get(segment, 0) - before[segment] for segment in before}
-    return _events(name, without.repair_id(), model.arms, change, without.periods)
+    return adjust_events(name, without.repair_id(), _changes(model, change), without.periods)
 
 
 def warm_start(source: Model, target: Model, changes: list[Change] | None = None) -> list[Adjust]:
@@ -65,42 +69,65 @@ def warm_start(source: Model, target: Model, changes: list[Change] | None = None
             f'the log has reward = "{source.settings.reward}", but experiment {target.name!r} has '
             f'"{target.settings.reward}": change that setting, or the log\'s rewards'
         )
+    firsts = [one.settings.goal_names()[0] for one in (source, target) if one.settings.goals]
+    if len(set(firsts)) > 1:
+        raise StreamTsError(
+            f"the log's wins are of the goal {firsts[0]!r}, but experiment {target.name!r} "
+            f"optimises {firsts[1]!r}: put the same goal first in its settings"
+        )
     if changes is not None:
         return adjust_events(target.name, "seed:", changes)
     totals = {}
     for segment in (None, *source.segments):
-        counts, evidence = source.counts(segment), source.evidence(segment)
-        totals[segment] = _columns(counts, *(evidence[mass] for mass in _MASSES))
-    return _events(target.name, "seed:", source.arms, totals)
+        evidence = source.evidence(segment)
+        totals[segment] = _columns(source, segment, *(evidence[mass] for mass in _MASSES))
+    return adjust_events(target.name, "seed:", _changes(source, totals))
 
 
 def _stored(engine: Engine, name: str, arms: list[str], now_ms: int) -> _Totals:
     """The sums that `adjust` changes, for these arms. They are not yet discounted for delay."""
-    entry = engine.experiments.find(name)
+    entry, model = engine.experiments.find(name), engine.model(name)
     numbers = np.array(number_arms(entry.arms, arms))
     is_there = (numbers != NONE)[:, None]
     return {
-        segment: is_there * _columns(entry.cells(index), masses)[numbers]
-        for index, (segment, masses) in enumerate(stored_sums(entry, now_ms).items())
+        segment: is_there * _columns(model, segment, masses)[numbers]
+        for segment, masses in stored_sums(entry, now_ms).items()
     }
 
 
-def _columns(counts: Array, *masses: Array) -> Array:
-    return np.column_stack([*(counts[name] for name in _COUNTS), *masses])
+def _columns(model: Model, segment: str | None, *masses: Array) -> Array:
+    counts, shape = (
+        model.counts(segment),
+        (len(model.segments) + 2, len(model.arms), len(model.goals)),
+    )
+    goals = np.frombuffer(model.packed_goals, GOAL).reshape(shape)[model.row(segment)]
+    exact = model.reward_totals(segment), goals["wins"], goals["total"]
+    return np.column_stack([*(counts[name] for name in _COUNTS), *masses, *exact])
 
 
-def _events(
-    name: str, id: str, arms: list[str], totals: _Totals, periods: Sequence[Period] = ()
-) -> list[Adjust]:
+def _changes(model: Model, totals: _Totals) -> list[Change]:
     # A segment's change goes to the whole experiment too.
     totals[None] = totals[None] - sum(rows for segment, rows in totals.items() if segment)
-    changes = [
-        Change(arm, segment, int(row[0]), int(row[1]), int(row[2]), Evidence(*row[3:]))
+    changes = (
+        _change(arm, segment, row, model.goals)
         for segment, rows in totals.items()
-        for arm, row in zip(arms, rows.tolist(), strict=True)
-        if arm and any(row[:3])
-    ]
-    return adjust_events(name, id, changes, periods)
+        for arm, row in zip(model.arms, rows.tolist(), strict=True)
+        if arm
+    )
+    return [change for change in changes if change]
+
+
+def _change(arm: str, segment: str | None, row: list[float], goals: list[str]) -> Change | None:
+    counts, masses, reward_total, of_goals = list(map(int, row[:3])), row[3:7], row[7], row[8:]
+    sums = zip(goals, map(int, of_goals), of_goals[len(goals) :], strict=False)
+    moved = {goal: (wins, total) for goal, wins, total in sums if wins or abs(total) > _ROUNDING}
+    if not (any(counts) or moved or abs(reward_total) > _ROUNDING):
+        return None
+    selections, wins, losses = counts
+    evidence = Evidence(*masses)
+    return Change(
+        arm, segment, selections, wins, losses, evidence, reward_total=reward_total, goals=moved
+    )
 
 
 def adjust_events(
