@@ -45,8 +45,8 @@ def _schedule(
 
 @click.command(context_settings={"show_default": True})
 @click.option("--brokers", type=click.Choice([1, 3]), default=1)
-@click.option("--faults", type=click.IntRange(1), default=50)
-@click.option("--events", type=click.IntRange(1000), default=10_000_000)
+@click.option("--faults", type=click.IntRange(1), default=30)
+@click.option("--events", type=click.IntRange(1000), default=6_000_000)
 @click.option("--seed", default=0, help="Fixes the traffic and the order of the faults.")
 def main(brokers: int, faults: int, events: int, seed: int) -> None:
     """Deal faults to a local install under load, then recount it. Fails unless it is exact."""

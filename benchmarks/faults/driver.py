@@ -113,7 +113,7 @@ class Driver:
     def verify(self) -> tuple[Verdict, Recount]:
         """Let the short windows close, then hold `status` against the recount."""
         install = self.install
-        self.traffic.flush()
+        self.traffic.finish()
         closed_s = time.time() + self._window_s
         install.catch_up()
         install.catch_up()  # What was forwarded meanwhile.
@@ -123,7 +123,7 @@ class Driver:
         time.sleep(max(0, closed_s - time.time()))
         deadline = time.monotonic() + _SETTLE_S
         while True:
-            verdict = judge(truth, install.status())
+            verdict = judge(truth, install.status(), install.status)
             if not verdict.differences or time.monotonic() > deadline:
                 return verdict, truth
 
@@ -162,5 +162,7 @@ class Driver:
         start = self.traffic.sent
         for lot in range(1, _LOTS + 1):
             self.traffic.send(start + self._events * lot // _LOTS - self.traffic.sent)
+            if lot == _LOTS // 3:
+                self.traffic.reset_and_delete()
             if lot > _LOTS // 3:
                 over.wait(_SPREAD_S / _LOTS)

@@ -66,8 +66,9 @@ class Install:
         del self.workers[worker]
         worker.kill()
 
-    def status(self) -> dict[str, Any]:
-        argv = self._command("status", self.connection.broker, "--json")
+    def status(self, segment: str | None = None) -> dict[str, Any]:
+        only = ["--segment", segment] if segment else []
+        argv = self._command("status", self.connection.broker, "--json", *only)
         done = subprocess.run(argv, env=self._env, stdout=subprocess.PIPE, check=True)
         report: dict[str, Any] = json.loads(done.stdout)
         return report

@@ -1,9 +1,11 @@
 """What an install must report, worked out from its topics with librdkafka and DuckDB alone.
 
-It knows single choices, binary rewards and the default `trial`, and takes any other event, or one
-for an experiment that was never created, as one to be rejected.
+The rules are in recount.sql. They cover slates, segments, amounts and refunds, rewards by user,
+sticky users, resets and deletes, under the default `trial`. Any other event, or one for an
+experiment that was never created, is taken as one to be rejected.
 """
 
+import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,64 +19,68 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartiti
 _FORWARDED = b'{"type":"routed"'
 _READ_S = 600
 
-_TABLES = """
-CREATE TABLE experiments AS
-    SELECT experiment, arg_max("window", time) * 1000 AS span, arg_max(arms, time) AS arms
-    FROM events WHERE type = 'experiment' GROUP BY ALL;
-CREATE TABLE asked AS
-    SELECT experiment, id, span, min(time) AS time, max(time) AS last, count(*) AS requests
-    FROM events JOIN experiments USING (experiment) WHERE type = 'request' GROUP BY ALL;
-CREATE TABLE answered AS
-    SELECT experiment, id, any_value(arm) AS arm, min(value) <> max(value) AS conflicting,
-        count(*) AS copies, count(*) FILTER (calm) AS calm_copies
-    FROM decisions GROUP BY ALL;
-CREATE TABLE rewards AS
-    SELECT experiment, id, events.time + experiments.span AS closes,
-        coalesce(abs(events.time - asked.time) < asked.span, false) AS in_window
-    FROM events JOIN experiments USING (experiment) LEFT JOIN asked USING (experiment, id)
-    WHERE type IN ('reward', 'click');
-CREATE TABLE tries AS
-    SELECT experiment, arm, time + span AS closes, coalesce(won, false) AS won
-    FROM asked LEFT JOIN answered USING (experiment, id)
-    LEFT JOIN (SELECT experiment, id, bool_or(in_window) AS won FROM rewards GROUP BY ALL)
-        USING (experiment, id);
+_FIELDS = {
+    **dict.fromkeys(("type", "experiment", "id", "arm", "segment", "user"), "TEXT"),
+    **{"reward": "TEXT", "reward_id": "TEXT", "value": "DOUBLE", "window": "DOUBLE"},
+    **{"arms": ["TEXT"], "slate": [{"arm": "TEXT"}], "features": "JSON"},
+    **{"sticky": "BOOLEAN", "returning": "BOOLEAN"},
+}
+_LOAD = """
+CREATE TABLE {topic} AS
+SELECT * EXCLUDE (features), hash("user", segment, features) AS context FROM (
+    SELECT time, place, md5_number(raw) AS digest, true {calm} AS calm,
+        unnest(json_transform(try_cast(raw AS JSON), '{fields}'))
+    FROM read_csv($path, auto_detect = false, delim = '\t', quote = '', escape = '',
+        columns = {{time: BIGINT, place: BIGINT, raw: TEXT}}))
 """
-_ARMS = """
-SELECT experiment, arm, count(won) AS selections, count(*) FILTER (won) AS wins,
-    count(*) FILTER (NOT won AND closes <= $now) AS losses,
-    count(*) FILTER (NOT won AND closes > $now) AS pending
-FROM (SELECT experiment, unnest(arms) AS arm FROM experiments)
+_FIGURES = """
+count(earned) AS selections, count(*) FILTER (earned > 0) AS wins,
+count(*) FILTER (earned = 0 AND closes <= $now) AS losses,
+count(*) FILTER (earned = 0 AND closes > $now) AS pending, coalesce(sum(earned), 0) AS reward_total
+"""
+_ARMS = f"""
+SELECT experiment, arm, {_FIGURES}
+FROM (SELECT experiment, unnest(arms) AS arm FROM experiments WHERE is_live)
 LEFT JOIN tries USING (experiment, arm) GROUP BY ALL
+"""
+_SEGMENTS = f"""
+SELECT segment, experiment, arm, {_FIGURES} FROM tries WHERE segment IS NOT NULL GROUP BY ALL
 """
 _LEDGER = """
 SELECT *, read - applied - duplicate - unmatched - waiting AS rejected FROM (SELECT
     (SELECT count(*) FROM events) AS read,
-    (SELECT count(*) + count(*) FILTER (won) FROM tries)
+    (SELECT count(*) FROM asked) + (SELECT count(*) FROM payments) + (SELECT count(*) FROM endings)
         + (SELECT count(*) FROM events WHERE type = 'experiment') AS applied,
     (SELECT coalesce(sum(requests - 1), 0) FROM asked)
-        + count(*) FILTER (in_window) - (SELECT count(*) FROM tries WHERE won) AS duplicate,
+        + count(*) FILTER (in_window) - (SELECT count(*) FROM payments) AS duplicate,
     count(*) FILTER (NOT in_window AND closes <= $now) AS unmatched,
     count(*) FILTER (NOT in_window AND closes > $now) AS waiting
 FROM rewards)
 """
 _ANSWERS = """
 SELECT coalesce(sum(greatest(requests - coalesce(copies, 0), 0)), 0) AS unanswered,
-    count(*) FILTER (conflicting OR requests IS NULL) AS conflicting,
+    count(*) FILTER (conflicting OR requests IS NULL
+        OR (asked.context <> answered.context AND NOT "returning"))
+        + (SELECT count(*) FROM stays WHERE conflicting) AS conflicting,
     coalesce(sum(greatest(copies - requests, 0)), 0) AS repeated,
     coalesce(sum(greatest(calm_copies - requests, 0)), 0) AS repeated_in_calm,
     count(*) FILTER (last - time >= span) AS undecidable,
-    (SELECT count(DISTINCT value) FROM rejects) AS dead_letters
+    (SELECT count(DISTINCT digest) FROM rejects) AS dead_letters
 FROM asked FULL JOIN answered USING (experiment, id)
 """
+
+# By (experiment, arm, figure), and the ledger's by ("ledger", outcome).
+Counts = dict[tuple[str, ...], float]
 
 
 @dataclass
 class Recount:
-    """`counts` are by (experiment, arm, figure), and the ledger's by ("ledger", outcome)."""
-
-    counts: dict[tuple[str, ...], int]
+    counts: Counts
+    segments: dict[str, Counts]
     unanswered: int
-    conflicting: int  # Ids with two different decisions, or with one that nobody asked for.
+    # Ids with two different decisions, or with one that nobody asked for, or one with another
+    # user, segment or features than the request's. And sticky users with two tries or arms.
+    conflicting: int
     repeated: int  # Decisions published more often than they were asked for.
     repeated_in_calm: int  # Those of them that no hard fault excuses.
     dead_letters: int
@@ -87,31 +93,29 @@ def recount(
     with TemporaryDirectory() as folder, duckdb.connect(f"{folder}/recount.duckdb") as db:
         db.execute("SET enable_progress_bar = false; SET memory_limit = '3GB'")
         calm = "".join(f" AND time NOT BETWEEN {a * 1000} AND {b * 1000}" for a, b in hard_faults)
-        fields = (
-            "unnest(json_transform(try_cast(value AS JSON), '"
-            '{"type": "TEXT", "experiment": "TEXT", "id": "TEXT", "arm": "TEXT",'
-            ' "arms": ["TEXT"], "window": "DOUBLE"}\'))'
-        )
         for topic in ("events", "decisions", "rejects"):
             path = Path(folder, topic)
             _download(broker, f"{name}.{topic}", path)
-            db.execute(
-                f"CREATE TABLE {topic} AS SELECT time, md5_number(value) AS value,"
-                f" true {calm} AS calm, {fields} FROM read_csv('{path}', auto_detect = false,"
-                " delim = '\t', quote = '', escape = '', columns = {time: BIGINT, value: TEXT})"
-            )
+            load = _LOAD.format(topic=topic, calm=calm, fields=json.dumps(_FIELDS))
+            db.execute(load, {"path": str(path)})
             path.unlink()
-        db.execute(_TABLES)
+        db.execute(Path(__file__).with_suffix(".sql").read_text())
         now = {"now": closed_s * 1000}
-        counts: dict[tuple[str, ...], int] = {}
+        counts: Counts = {}
         for row in _rows(db, _ARMS, now):
-            arm = row.pop("experiment"), row.pop("arm")
-            counts |= {(*arm, figure): count for figure, count in row.items()}
+            counts |= _figures(**row)
+        segments: dict[str, Counts] = {}
+        for row in _rows(db, _SEGMENTS, now):
+            segments.setdefault(row.pop("segment"), {}).update(_figures(**row))
         counts |= {("ledger", key): count for key, count in _rows(db, _LEDGER, now)[0].items()}
         (answers,) = _rows(db, _ANSWERS, {})
     if answers.pop("undecidable"):
         raise ValueError("an id was used again a window later, which the recount cannot follow")
-    return Recount(counts, **answers)
+    return Recount(counts, segments, **answers)
+
+
+def _figures(experiment: str, arm: str, **figures: float) -> Counts:
+    return {(experiment, arm, figure): count for figure, count in figures.items()}
 
 
 def _rows(db: duckdb.DuckDBPyConnection, query: str, values: Any) -> list[dict[str, Any]]:
@@ -120,7 +124,7 @@ def _rows(db: duckdb.DuckDBPyConnection, query: str, values: Any) -> list[dict[s
 
 
 def _download(broker: str, topic: str, path: Path) -> None:
-    """Each record's broker time and value, except the copies that workers forward."""
+    """Each record's broker time, offset and value, except the copies that workers forward."""
     consumer = Consumer(
         {
             "bootstrap.servers": broker,
@@ -144,4 +148,4 @@ def _download(broker: str, topic: str, path: Path) -> None:
                     if error.code() == KafkaError._PARTITION_EOF:
                         unread.discard(record.partition())
                 elif not (value := record.value() or b"null").startswith(_FORWARDED):
-                    file.write(b"%d\t%s\n" % (record.timestamp()[1], value))
+                    file.write(b"%d\t%d\t%s\n" % (record.timestamp()[1], record.offset(), value))

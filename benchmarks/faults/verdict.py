@@ -1,11 +1,12 @@
 """Hold an install's report against the recount."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from benchmarks.faults.recount import Recount
+from benchmarks.faults.recount import Counts, Recount
 
-_FIGURES = ("selections", "wins", "losses", "pending")
+_FIGURES = ("selections", "wins", "losses", "pending", "reward_total")
 
 
 @dataclass
@@ -19,7 +20,7 @@ class Verdict:
     differences: list[str]
 
 
-def counts_of(report: dict[str, Any]) -> dict[tuple[str, ...], int]:
+def counts_of(report: dict[str, Any]) -> Counts:
     """A report's exact figures, keyed as the recount's are."""
     return {
         (name, arm, figure): figures[figure]
@@ -29,7 +30,12 @@ def counts_of(report: dict[str, Any]) -> dict[tuple[str, ...], int]:
     } | {("ledger", outcome): count for outcome, count in report["ledger"].items()}
 
 
-def judge(truth: Recount, report: dict[str, Any]) -> Verdict:
+def judge(
+    truth: Recount,
+    report: dict[str, Any],
+    of_segment: Callable[[str], dict[str, Any]] | None = None,
+) -> Verdict:
+    """`of_segment` gives a segment's report."""
     found = counts_of(report)
     excess = {key: found.get(key, 0) - truth.counts.get(key, 0) for key in found | truth.counts}
     differences = [
@@ -37,6 +43,13 @@ def judge(truth: Recount, report: dict[str, Any]) -> Verdict:
         for key, more in excess.items()
         if more
     ]
+    for segment, counts in truth.segments.items() if of_segment else ():
+        own = counts_of(of_segment(segment))
+        differences += [
+            f"{' '.join(key)} in {segment}: reported {own.get(key)}, recounted {counts.get(key)}"
+            for key in own | counts
+            if key[0] != "ledger" and own.get(key, 0) != counts.get(key, 0)
+        ]
     faults = {
         "requests without an answer": truth.unanswered,
         "ids with conflicting or unasked decisions": truth.conflicting,
