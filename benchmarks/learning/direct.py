@@ -6,13 +6,12 @@ make, without the join. A test holds the two to the same decisions.
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from stream_ts.arrays import record
 from stream_ts.choice.draw import choose_plain, set_plain_shares
 from stream_ts.choice.layout import SLOT, UNSHARED
-from stream_ts.compiled import Array
+from stream_ts.compiled import Array, kernel
 from stream_ts.engine.engine import Engine
 from stream_ts.learners.layout import ROOT, frozen_of, segments_of
 from stream_ts.learners.learning import move_clock, needs_period, take_trial
@@ -41,11 +40,13 @@ class Course(NamedTuple):
         return cls(rates, batch, step_ms, np.ones(len(rates), bool))
 
 
-@numba.njit  # type: ignore[untyped-decorator]
-def _play(experiments: Array, course: Course, visitors: Array, first: int, end: int) -> Any:
+@kernel
+def _play(
+    experiments: Array, trials: Array, course: Course, visitors: Array, first: int, end: int
+) -> Any:
     """Returns the step at which it stopped for want of room for periods, and the expected wins."""
     experiment, earned = experiments[0], 0.0
-    slots, trials, words = np.zeros(1, SLOT), np.zeros(2, TRIAL), np.empty(0, np.uint64)
+    slots, words = np.zeros(1, SLOT), np.empty(0, np.uint64)
     tried, paid, shown = trials[0], trials[1], np.empty(course.batch, np.int64)
     tried.selections = tried.tries = paid.wins = paid.total = paid.squares = paid.value = 1
     paid.delay = CLICK_MS
@@ -95,7 +96,12 @@ class Run:
             change = int(self._changes[np.searchsorted(self._changes, self.step, "right")])
             bandit.make_period_room()
             self.step, earned = _play(
-                bandit.record, self.course, self.visitors, self.step, min(change, end)
+                bandit.record,
+                np.zeros(2, TRIAL),
+                self.course,
+                self.visitors,
+                self.step,
+                min(change, end),
             )
             self.earned += earned
             if self.step == change < len(self.course.rates):

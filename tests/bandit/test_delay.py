@@ -46,15 +46,16 @@ def test_delay_is_corrected_under_a_half_life_too(half_life):
 
 
 def test_once_windows_close_the_posterior_is_the_plain_count():
-    engine = engine_after(3000, "long-tailed", [0.3, 0.1], tries=2000)
+    engine = engine_after(3000, "long-tailed", [0.3, 0.1], tries=2000, learner="textbook")
     engine.process([event("tick", ts=START + 3000 + WINDOW)])
     assert column(engine, "beta").tolist() == (1 + column(engine, "losses")).tolist()
     assert column(engine, "alpha").tolist() == (1 + column(engine, "wins")).tolist()
 
 
-def test_a_new_arm_does_not_take_all_traffic_before_its_first_clicks_can_come():
-    engine = engine_after(WINDOW, "exponential", [0.04, 0.04])
-    engine.process([event("experiment", arms=[0, 1, "new"], window=WINDOW)])
+@pytest.mark.parametrize(("learner", "most"), [("textbook", 500), ("adaptive", 1500)])
+def test_a_new_arm_does_not_take_all_traffic_before_its_first_clicks_can_come(learner, most):
+    engine = engine_after(WINDOW, "exponential", [0.04, 0.05], learner=learner)
+    engine.process([event("experiment", arms=[0, 1, "new"], window=WINDOW, learner=learner)])
     chosen = [one["arm"] for one in engine.process(event("request", id=id) for id in range(5000))]
     assert chosen[0] == "new"
-    assert 100 < chosen.count("new") < 500
+    assert 100 < chosen.count("new") < most

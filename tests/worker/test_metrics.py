@@ -109,11 +109,9 @@ def test_deleted_experiments_and_folded_arms_have_no_series(worker):
     assert len(worker.scrape("wins_total", "experiment", "arm")) == 301
     worker.take(event("delete", "gone"), event("experiment", arms=["new"], ts=2))
     worker.take(event("experiment", arms=["new", "newer"], ts=1e6))
-    arms = worker.owned.shard.engine.report()["experiments"]["home"]["arms"]
+    arms = worker.owned.shard.engine.report()["experiments"]["x"]["arms"]
     assert len(arms) < 300
-    assert worker.scrape("wins_total", "experiment", "arm").keys() == {
-        ("home", arm) for arm in arms
-    }
+    assert worker.scrape("wins_total", "experiment", "arm").keys() == {("x", arm) for arm in arms}
     assert b"gone" not in worker.metrics.render()
 
 

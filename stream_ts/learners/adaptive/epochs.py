@@ -13,6 +13,8 @@ from stream_ts.learners.delay import delay_bin
 # An epoch holds this many wins at first, and more as the experiment ages or has many arms.
 _LEAST_WINS, _MOST_WINS = 4.0, 64.0
 _EPOCHS_A_HALF_LIFE = 8
+# In merging, ages under this share of the queue's are alike: such epochs have few of their wins.
+_YOUNG = 0.1
 # Sums that are added this close together are taken to be about the same time.
 _SAME_SUMS_MS = 10_000
 # The delay curve's bins are this wide, and it tells nothing finer.
@@ -33,10 +35,11 @@ def remove(state: Record, arms: Array, index: int) -> None:
 @kernel
 def _merge_narrowest(state: Record, arms: Array, time: int) -> None:
     """Make one epoch of the two neighbours that are narrowest for their age."""
-    first, least = 0, math.inf
+    first, least, young = 0, math.inf, (time - state.epochs[0].start) * _YOUNG
     for at in range(EPOCHS - 1):
         older, newer = state.epochs[at], state.epochs[at + 1]
-        width = (newer.end - older.start) / (time - older.start) + (older.silent != newer.silent)
+        width = (newer.end - older.start) / (time - older.start + young)
+        width += older.silent != newer.silent
         if width < least:
             first, least = at, width
     older, newer = state.epochs[first], state.epochs[first + 1]

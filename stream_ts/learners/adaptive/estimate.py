@@ -121,8 +121,10 @@ def retire(experiment: Record, curve: Array, now: int) -> None:
 
 
 @kernel
-def forecast(experiment: Record, curve: Array, now: int, heard_to: int) -> tuple[Array, Array]:
-    """Each arm's belief from all that is known, and the filters' progress. It changes no state.
+def forecast(
+    experiment: Record, curve: Array, now: int, heard_to: int
+) -> tuple[Array, float, float]:
+    """Each arm's belief from all that is known, and the filters' age and drift. Changes nothing.
 
     A variance is that of the arm against the others: doubt that they share is left out.
     """
@@ -142,7 +144,7 @@ def forecast(experiment: Record, curve: Array, now: int, heard_to: int) -> tuple
             beliefs[arm].variance += (beliefs[arm].loading - loading / total) ** 2
         if not cells[arm].has_prior:
             beliefs[arm].variance += _EARLY_DOUBT / (1 + state.wins)
-    return beliefs, copy
+    return beliefs, copy["age"][0], copy["drift"][0]
 
 
 @kernel
@@ -151,7 +153,7 @@ def update(experiment: Record, curve: Array, now: int, heard_to: int) -> None:
     state, arms = state_of(experiment, STATE), arm_states_of(experiment, ARM_STATE)
     knew_level = state.progress.age > 0 and state.estimated_at > 0
     retire(experiment, curve, now)
-    beliefs, progress = forecast(experiment, curve, now, heard_to)
+    beliefs, age, drift = forecast(experiment, curve, now, heard_to)
     rate = weight = 0.0
     for arm in range(len(arms)):
         old, new = arms[arm].estimate, beliefs[arm]
@@ -163,8 +165,8 @@ def update(experiment: Record, curve: Array, now: int, heard_to: int) -> None:
     if knew_level:  # Learning it at first is no trend.
         state.level += average - state.average
     state.average = average
-    state.rate, state.drift = rate / weight, max(state.drift, progress[0].drift)
-    age, queued_tries = progress[0].age, 0.0
+    state.rate, state.drift = rate / weight, max(state.drift, drift)
+    queued_tries = 0.0
     for index in range(state.queued):
         queued_tries += state.epochs[index].tries
     state.awaited = queued_tries * state.rate - (age - state.progress.age)

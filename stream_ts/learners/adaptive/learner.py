@@ -9,6 +9,7 @@ from stream_ts.compiled import Array, Record, kernel
 from stream_ts.learners.adaptive.beliefs import as_beta
 from stream_ts.learners.adaptive.epochs import add_tries, add_wins
 from stream_ts.learners.adaptive.estimate import forecast, update
+from stream_ts.learners.adaptive.exploring import hold_back, set_policy
 from stream_ts.learners.adaptive.layout import ARM_STATE, STATE
 from stream_ts.learners.adaptive.segments import add_to_segment, specialise
 from stream_ts.learners.adaptive.silence import (
@@ -16,7 +17,6 @@ from stream_ts.learners.adaptive.silence import (
     listen,
     note_tries,
     note_win,
-    probing_share,
 )
 from stream_ts.learners.amounts import scale_by_amounts
 from stream_ts.learners.delay import delay_curve
@@ -30,16 +30,6 @@ from stream_ts.learners.layout import (
 )
 from stream_ts.trial import AMOUNT, TRIAL_REWARD
 
-# Draws are narrow, and centred some standard deviations above the mean. That settles whether an arm
-# is good sooner than wide draws do, for the same number of tries. A short experiment has no time to
-# profit from optimism, so each goes from its first figure to its second, half way at this many wins
-# for each arm.
-_EXPLORATION, _OPTIMISM, _GROWN_WINS = (0.18, 0.1), (0.0, 1.3), 56.0
-# From about the second figure's wins on, traffic worth the first's is spread evenly each time that
-# the wins grow e-fold. It is 3% at most, and gives the verdict its proof of a clear loser.
-_CHECKING_WINS, _CHECKING_FROM = 100.0, 500.0
-# Early in the first window, traffic stays even until there are about this many wins.
-_HANDFUL = 12.0
 _STALE_MS = 1000
 
 
@@ -127,22 +117,6 @@ def _set_rates(experiment: Record, now: int, posteriors: Array) -> None:
 
 
 @kernel
-def _cautious_share(experiment: Record, state: Record, now: int) -> float:
-    """How much traffic to spread evenly, because the first few wins may not be like the rest.
-
-    Mail scanners open at once, and people hours later. Until a window has passed, the delay curve
-    cannot know that more is to come.
-    """
-    if state.wins == 0 or state.first_try_at == 0:
-        return 0.0
-    for cell in cells_of(experiment, ROOT):
-        if cell.has_prior:
-            return 0.0
-    left = min(max(0.0, 1 - (now - state.first_try_at) / experiment.window), 1.0)
-    return float(left**4 / (1 + (state.wins / _HANDFUL) ** 4))
-
-
-@kernel
 def believe(
     experiment: Record,
     segment: int,
@@ -155,6 +129,8 @@ def believe(
 ) -> None:
     state, arms = state_of(experiment, STATE), arm_states_of(experiment, ARM_STATE)
     _set_rates(experiment, now, posteriors)
+    set_policy(experiment, state, now, policy)
+    hold_back(state, policy, in_flight, posteriors)
     if segment == ROOT:
         shares = np.ones(len(arms))
     else:
@@ -164,11 +140,3 @@ def believe(
         if arms[arm].refunded:
             kept = max(arms[arm].won - arms[arm].refunded, 0.0)
             posteriors[arm].unit *= (1 + kept) / (1 + arms[arm].won)
-    if state.wins > 0:
-        grown = state.wins**2 / (state.wins**2 + (_GROWN_WINS * len(arms)) ** 2)
-        policy.exploration = (1 - grown) * _EXPLORATION[0] + grown * _EXPLORATION[1]
-        policy.optimism = (1 - grown) * _OPTIMISM[0] + grown * _OPTIMISM[1]
-    policy.uniform = probing_share(experiment, state)
-    if not experiment.has_exploration:
-        checking = _CHECKING_WINS * state.wins**2 / (state.wins + _CHECKING_FROM) ** 3
-        policy.uniform = max(policy.uniform, checking, _cautious_share(experiment, state, now))
