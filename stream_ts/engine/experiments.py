@@ -121,6 +121,8 @@ class Experiments:
             entry.bandit.catch_up(
                 int(entry.bandit.fields["clock"]), range(len(entry.segment_names))
             )
+            # 0.2.0 stored neither, so a log that is read again must not have them either.
+            entry.profile.revision, entry.profile.changes = "0", []
             self._settle(entry, restarts=False)
 
     def buffers(self, entry: Entry) -> list[Any]:

@@ -14,6 +14,7 @@ from stream_ts.compiled import Array
 from stream_ts.model.model import Model
 
 _TYPES = {field.name: field.type for field in msgspec.structs.fields(Model)}
+_DECODERS = {name: msgspec.json.Decoder(kind).decode for name, kind in _TYPES.items()}
 # A section this short is sent whole if it has changed.
 _SHORT_BYTES = 256
 
@@ -30,6 +31,7 @@ class Patch(msgspec.Struct, array_like=True):
 
 # By section: all of it, or a patch. The first update of a model has every section whole.
 Update = dict[str, bytes | Patch]
+_decode_update = msgspec.msgpack.Decoder(Update).decode
 
 
 def sections_of(model: Model) -> Sections:
@@ -52,7 +54,7 @@ def pack(update: Update | Sections) -> bytes:
 
 
 def unpack(packed: bytes) -> Update:
-    return msgspec.msgpack.decode(bytes(cramjam.zstd.decompress(packed)), type=Update)
+    return _decode_update(bytes(cramjam.zstd.decompress(packed)))
 
 
 def changed_by(updates: Iterable[Update], old: Sections) -> Sections:
@@ -70,7 +72,7 @@ def changed_by(updates: Iterable[Update], old: Sections) -> Sections:
 def model_from(changed: Sections, old: Model | None) -> Model:
     """A model with these sections, and otherwise as `old`. Unknown sections are passed over."""
     fields: dict[str, Any] = {
-        name: content if kind is bytes else msgspec.json.decode(content, type=kind)
+        name: content if kind is bytes else _DECODERS[name](content)
         for name, content in changed.items()
         if (kind := _TYPES.get(name))
     }

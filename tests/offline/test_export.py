@@ -1,5 +1,6 @@
 """Export, replay and repair, against workers on real Kafka."""
 
+import asyncio
 import json
 import random
 import time
@@ -7,6 +8,7 @@ import time
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient
 
+from stream_ts.kafka.catch_up import caught_up
 from stream_ts.kafka.reading import end_offsets
 from tests.offline.logs import counts, event, invoke, read, replayed, write
 from tests.support import produce, read_topic, run, wait_for
@@ -158,6 +160,15 @@ def test_a_cut_or_trimmed_export_says_so_and_replays(connection, processes, tmp_
     assert "deleted the oldest" in done.stderr
     assert counts(json.loads(done.stdout)) == later
     assert "cannot verify" in invoke("replay", path, "--verify", fails=True).stderr
+
+    # The log has lost the revision that two editors started from. Only the first one's edit counts.
+    revision = asyncio.run(caught_up(connection, 90))[0].models["home"].revision
+    edit = EXPERIMENTS[0] | {"if_revision": revision}
+    produce(connection, [edit | {"arms": [*ARMS, arm]} for arm in ("first", "second")])
+    export(connection, path, "--wait", 90)
+    edits = [line for line in read(path) if line["type"] in ("experiment", "reject")][-2:]
+    assert [line["type"] for line in edits] == ["experiment", "reject"]
+    assert "first" in counts(replayed(path))["home"]
 
 
 def test_a_repair_and_a_warm_start_apply_once_and_keep_newer_events(

@@ -122,6 +122,7 @@ def test_a_new_client_and_a_new_worker_carry_on(broker, processes, tmp_path):
     wait_for(lambda: counts(status(shop)) == expected)
 
     # An open decision is paid, a waiting reward finds its decision, and the source goes on.
+    produce(shop, [event("experiment", experiment="mail", arms=["x", "z"], if_revision="0")])
     produce(shop, [event("decision", None, "early", "basket", arm="large")])
     produce(shop, [{"order": {"visit": "new-client", "total": 30}}], "orders")
     produce(shop, [event("request", None, f"after-{n}", "shelf") for n in range(40)])
@@ -134,6 +135,7 @@ def test_a_new_client_and_a_new_worker_carry_on(broker, processes, tmp_path):
 
     live = wait_for(paid)
     assert live["ledger"]["duplicate"] == old["ledger"]["duplicate"]
+    assert "z" in counts(live)["mail"]
     invoke("export", "-o", log := tmp_path / "log.jsonl", connection=shop)
     lines = read(log)
     assert [line["version"] for line in lines if line["type"] == "rules"] == [1, 2]

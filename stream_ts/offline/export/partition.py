@@ -29,6 +29,7 @@ from stream_ts.model.model import Model
 from stream_ts.offline.backup.format import is_restored
 from stream_ts.offline.export import lines as spell
 from stream_ts.offline.export.answers import Answers
+from stream_ts.offline.export.conditions import Conditions
 from stream_ts.offline.logs.format import Unreadable, decode_lines, under_rules
 from stream_ts.offline.replay.replay import TracedEngine
 from stream_ts.offline.spool import Place, Spool
@@ -72,6 +73,7 @@ class PartitionLog:
         self._lost_start = False
         self._landed = 0
         self._has_settings: dict[str, bool] = {}
+        self._conditions: Conditions | None = None
 
     def read(
         self,
@@ -85,9 +87,12 @@ class PartitionLog:
         (events, decisions), position = spans, self._cut.position
         self._lost_start = events.start > 0
         self.is_trimmed = self._lost_start or decisions.start > 0
+        first = reader.records(topics.events, self.number, events[:1])
+        self.is_restored = any(map(is_restored, first))
+        self._lost_start |= self.is_restored
+        if self._lost_start or self._scope.since:
+            self._conditions = Conditions(reader, topics.rejects, self.number)
         for rules, records in self._records(reader, topics, range(events.start, position)):
-            self.is_restored |= is_restored(records)
-            self._lost_start |= self.is_restored
             self._keep(len(self._blocks), *self._spell(records, rules), rules)
             done(len(records.values) / (position - events.start) / 3)
         if self._lost_start:
@@ -160,16 +165,15 @@ class PartitionLog:
         if rules != RULES:
             batch.read_by(rules)
         self._shard.router.take()
+        if self._conditions:
+            self._conditions.settle(batch)
         wanted, own = self._scope.experiment, []
         for index, event in enumerate(batch.events):
             if isinstance(event, Refused):
                 own += [index] * (wanted is None)
-            elif not isinstance(event, Tick | Rules) and wanted in (
-                None,
-                name := text(event.experiment),
-            ):
+            elif not isinstance(event, Tick | Rules) and wanted in (None, text(event.experiment)):
                 own.append(index)
-                self._has_settings.setdefault(name, isinstance(event, Experiment))
+                self._has_settings.setdefault(text(event.experiment), isinstance(event, Experiment))
         times = [batch.times[index] for index in own]
         return list(map(spell.event_line, repeat(batch), own, times)), times
 
