@@ -15,7 +15,7 @@ from tests.support import produce, read_topic, run, wait_for
 
 ARMS = ["a", "b", "c"]
 SETTINGS = {
-    "home": {"window": "2s"},
+    "home": {"window": "2s", "learner": "textbook"},
     "slates": {"window": "1h", "holdout": {"arm": "a", "share": 0.1}, "half_life": "1m"},
     "loop": {"trial": "reward", "choose_on_reward": True},
 }
