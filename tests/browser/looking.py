@@ -36,7 +36,7 @@ _LAYOUT_FAULTS = r"""() => {
         }
     }
     for (const axis of document.querySelectorAll(".plot .x")) {
-        const boxes = [...axis.children].map((label) => label.getBoundingClientRect());
+        const boxes = [...axis.children].flatMap((label) => [...label.getClientRects()]);
         if (boxes.some((box, at) => at && box.left < boxes[at - 1].right)) {
             faults.push(`labels overlap: ${axis.innerText}`);
         }
@@ -54,18 +54,20 @@ def assert_sound(page, view):
         is_whole = not page.locator("dialog[open]").count()
         path = Path(folder, f"{view}-{page.viewport_size['width']}.png")
         page.screenshot(path=path, full_page=is_whole, caret="initial")
-    assert page.evaluate(_LAYOUT_FAULTS) == []
-    assert not re.search(
+    assert not (faults := page.evaluate(_LAYOUT_FAULTS)), faults
+    debris = re.findall(
         r"NaN|Infinity|undefined|\[object|\b\d\.\d+e[+-]\d", page.inner_text("body")
     )
+    assert not debris, debris
     assert page.locator("main img").count() == 0
     violations = Axe().run(page).response["violations"]
-    assert [
+    serious = [
         (violation["id"], node["html"])
         for violation in violations
         for node in violation["nodes"]
         if violation["impact"] in ("serious", "critical")
-    ] == []
+    ]
+    assert not serious, serious
 
 
 def assert_sound_at_each_width(page, view):

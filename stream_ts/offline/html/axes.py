@@ -9,8 +9,9 @@ import numpy as np
 from stream_ts.compiled import Array
 from stream_ts.offline.html.figures import reward
 
-# So few that the labels stay apart on a phone.
 _TICKS = 5
+# The percentage of a narrow axis that a label needs for each character.
+_CHAR_ROOM = 4
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
 _TIME_STEPS = (
     *(1, 2, 5, 10, 15, 30),
@@ -29,6 +30,11 @@ class Axis:
     def place(self, values: Array | float) -> Array:
         """From 0 at `low` to 100 at `high`."""
         return np.asarray(100 * (values - self.low) / (self.high - self.low or 1))
+
+    def is_crowded(self) -> bool:
+        """Whether labels could touch on a phone, which then shows every other one."""
+        gaps = np.diff(self.place(np.array(list(self.labels))))
+        return bool((gaps < _CHAR_ROOM * max(map(len, self.labels.values()), default=0)).any())
 
 
 def number_axis(title: str, low: float, high: float, is_percent: bool = False) -> Axis:

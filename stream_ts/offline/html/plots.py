@@ -88,7 +88,7 @@ def _plot(
             "div",
             tag("div", *up, class_="y"),
             drawing,
-            tag("div", *along, class_="x"),
+            tag("div", *along, class_="x crowded" if x.is_crowded() else "x"),
             aside(x.title),
             class_="plot",
         ),

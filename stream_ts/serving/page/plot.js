@@ -5,6 +5,8 @@ import { html, svg } from "./dom.js";
 import { moment, reward } from "./words.js";
 
 const TICKS = 5;
+// The percentage of a narrow axis that a label needs for each character.
+const CHAR_ROOM = 4;
 const [MINUTE, HOUR, DAY] = [60, 3600, 86400];
 const TIME_STEPS = [
   [1, [1, 2, 5, 10, 15, 30]],
@@ -47,6 +49,10 @@ export function timeAxis(from, to) {
   );
 }
 
+// Whether labels could touch on a phone, which then shows every other one.
+const isCrowded = (ticks) =>
+  ticks.slice(1).some(([at, text], before) => at - ticks[before][0] < text.length * CHAR_ROOM);
+
 // Points are [across, up].
 export const path = (points) =>
   "M" + points.map(([x, y]) => `${x.toFixed(2)},${(100 - y).toFixed(2)}`).join("L");
@@ -86,7 +92,7 @@ export function plot(label, x, y, shapes, { over, beside } = {}) {
       ),
       over,
     ),
-    labels("x", "cqw", x.ticks),
+    labels(isCrowded(x.ticks) ? "x crowded" : "x", "cqw", x.ticks),
     beside,
   );
 }
