@@ -49,6 +49,7 @@ export function armsTable({ arms, isRate, hasBids }, route) {
     },
     {
       title: `${isRate ? "Rate" : "Mean reward"}, with 95% interval`,
+      hint: "The learner’s estimate, which can differ from wins over tries",
       class: "left",
       cell: intervals(arms, step, isRate),
     },

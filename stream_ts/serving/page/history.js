@@ -53,8 +53,8 @@ export function drawHistory(study, route, data) {
   const charts = [
     chart("Traffic share", `of ${selections}`, percent, bands(study, periods), sharesNow(study)),
     chart(
-      study.isRate ? "Rate" : "Mean reward",
-      "by time of decision, so the latest may still rise",
+      study.isRate ? "Observed rate" : "Observed mean reward",
+      "(the latest may still rise)",
       ...rates(study, periods),
     ),
     chart("Chance of best", "as it stood at the time", percent, chances(study, periods)),
