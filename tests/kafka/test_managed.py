@@ -113,6 +113,8 @@ def test_the_documented_acls_suffice_within_a_limit_of_1_mb(connection, user, pr
     roles = {role: user(role, documented(role)) for role in ROLES}
     own = user("worker", documented("worker"))
     worker = run_main_job(own, processes, options=("--config", config), roles=roles)
+    run("backup", "-o", tmp_path / "backup", connection=roles["reader"])
+    run("reset", "home", "--yes", connection=roles["writer"])
     assert record_bytes(connection, connection.topics.rejects) < 2**20
     assert "set unclean.leader.election.enable=false with" in worker.output()
 
