@@ -14,7 +14,7 @@ _CLICK_RATE = 1 / 9
 _ID_DIGITS = 9
 # How many values each text feature has.
 _TEXT_VALUES = (3, 12, 8, 24, 5, 50)
-_CALL_FIELDS = ("id", "eligible", "segment", "count", "features", "value")
+_CALL_FIELDS = ("id", "eligible", "segment", "count", "user", "features", "value")
 
 SOURCES = """
 [sources.views]
@@ -48,6 +48,7 @@ class Workload:
     slate: int = 0
     segments: int = 0
     features: bool = False
+    users: int = 0
     id_chars: int = 0
     arrival: Literal["keyed", "unkeyed", "mapped"] = "keyed"
     format: Literal["json", "avro", "protobuf"] = "json"
@@ -60,6 +61,10 @@ class Workload:
     @cached_property
     def arm_names(self) -> list[str]:
         return [f"arm-{number}" for number in range(self.arms)]
+
+    @property
+    def in_last_release(self) -> bool:
+        return not (self.features or self.users or self.format != "json")
 
     def plain(self) -> "Workload":
         """What the peers run beside this one."""
@@ -90,6 +95,8 @@ class Workload:
                 event["eligible"] = rng.sample(self.arm_names, self.eligible)
             if self.segments:
                 event["segment"] = f"segment-{int(uniform() * self.segments)}"
+            if self.users:
+                event["user"] = f"user-{int(uniform() * self.users)}"
             if self.features:
                 event["features"] = _features(rng)
             if self.slate:
@@ -160,6 +167,9 @@ WORKLOADS = {
         settings={"learner": "contextual"},
         features=True,
         size=300_000,
+    ),
+    "sticky-users": Workload(
+        "100,000 sticky users", settings={"sticky": True}, users=100_000, size=500_000
     ),
     "unkeyed": Workload("unkeyed input", arrival="unkeyed"),
     "mapped": Workload("mapped sources", arrival="mapped", size=800_000),

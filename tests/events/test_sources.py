@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -137,3 +139,12 @@ def test_a_mistake_in_a_source_is_named_by_every_command(tmp_path, load, old, ne
     (tmp_path / "sources.toml").write_text(FILE.replace(old, new))
     with pytest.raises(StreamTsError, match=rf"\[sources.sales\]: .*{message}"):
         load(tmp_path / "sources.toml")
+
+
+def test_the_manuals_examples_load_and_its_first_gives_the_event_that_it_shows(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/sources.md").read_text()
+    (tmp_path / "all.toml").write_text("".join(re.findall(r"```toml(.*?)```", page, re.S)))
+    record, event = re.search(r"```json(.*?)```.*?counts as `(.*?)`", page, re.S).groups()
+    translator = Translator(load_sources(tmp_path / "all.toml")["tracking"])
+    ((_, raw),), _ = translator.translate(record.encode(), NOW)
+    assert json.loads(raw) == json.loads(event)

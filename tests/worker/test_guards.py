@@ -10,6 +10,8 @@ from confluent_kafka.admin import NewPartitions, NewTopic
 from benchmarks.faults.install import Install
 from benchmarks.faults.verdict import counts_of
 from stream_ts.engine.routing import home_of
+from stream_ts.engine.watermark import Progress
+from stream_ts.events.codec import encode
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.security import Security
 from stream_ts.local.broker import LocalKafka
@@ -126,6 +128,16 @@ def test_a_log_that_was_truncated_and_grew_again_is_refused(tmp_path, monkeypatc
             message = last_words(install, install.start_worker())
             assert "truncated below offset 12" in message and "--accept-lost-input" in message
             assert len(values(connection, connection.topics.decisions)) == 10
+
+
+def test_a_compacted_source_that_went_unread_past_its_lag_is_refused(install, connection, tmp_path):
+    clicks, config = add_source(install, tmp_path, 'type = "click"\nconstants.experiment = "x"')
+    configure(install, clicks, {"cleanup.policy": "compact", "min.compaction.lag.ms": 86_400_000})
+    write(connection, clicks, [(0, "user", '{"id": 1}')])
+    long_ago = Progress(1, clicks, 0, position=0, until=1000, ends=[0] * 4)
+    write(connection, connection.topics.progress, [(0, f"{clicks}:0", encode(long_ago))])
+    message = last_words(install, install.start_worker("--config", config))
+    assert "longer than its compaction lag" in message and "--accept-lost-input" in message
 
 
 def test_state_from_a_later_release_is_refused(install, connection):

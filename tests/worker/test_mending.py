@@ -74,7 +74,7 @@ def test_no_record_makes_one_that_is_too_large_for_kafkas_default_limit(
     install, connection, tmp_path
 ):
     seven = [
-        f'type = "request"\nconstants.experiment = "x"\nfields.user = "u{n}"' for n in range(7)
+        f'type = "request"\nconstants.experiment = "x"\nfields.segment = "u{n}"' for n in range(7)
     ]
     views, config = add_source(install, tmp_path, *seven)
     for topic in connection.topics.all:
