@@ -8,9 +8,11 @@ from stream_ts.events.messages import Decision, Event, Reject
 from stream_ts.kafka.topics import Topics
 from stream_ts.serving.http.bodies import DecideBody, Problem
 from stream_ts.serving.http.routes import NAME, ROUTES, Route
+from stream_ts.serving.reports import PAGE_EXPERIMENTS
 
 _INFO = {"title": "stream_ts", "version": "1"}
 _TEXT, _COUNT = {"type": "string"}, {"type": "integer", "minimum": 0}
+_NUMBERS = {"offset": _COUNT, "limit": _COUNT | {"maximum": PAGE_EXPERIMENTS}}
 _ETAG = {"ETag": {"description": "The revision of the settings, for If-Match.", "schema": _TEXT}}
 _SECURITY: dict[str, list[dict[str, Any]]] = {
     "anyone": [],
@@ -84,7 +86,7 @@ def _parameters(route: Route) -> list[dict[str, Any]]:
             "name": name,
             "in": place,
             "required": place == "path",
-            "schema": _COUNT if name in ("offset", "limit") else _TEXT,
+            "schema": _NUMBERS.get(name, _TEXT),
         }
         for place, names in places.items()
         for name in names
