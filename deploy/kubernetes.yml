@@ -38,7 +38,7 @@ spec:
             matchLabels: {app: stream-ts-worker}
       containers:
         - name: worker
-          image: registry.example.com/stream-ts:0.2.0
+          image: registry.example.com/stream-ts:0.3.0
           args: [worker, --host=0.0.0.0, --port=9464]
           ports:
             - {name: http, containerPort: 9464}
@@ -122,7 +122,7 @@ spec:
             matchLabels: {app: stream-ts-server}
       containers:
         - name: server
-          image: registry.example.com/stream-ts:0.2.0
+          image: registry.example.com/stream-ts:0.3.0
           args: [serve, --host=0.0.0.0, --port=8000]
           ports:
             - {name: http, containerPort: 8000}
