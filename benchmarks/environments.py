@@ -13,6 +13,7 @@ PINS = {
     "quixstreams": ("quixstreams==3.28.1", *_FAST),
     "bytewax": ("bytewax[kafka]==0.21.1", *_FAST),
     "river": ("river==0.28.0",),
+    "vowpalwabbit": ("vowpalwabbit==9.11.9",),
 }
 _STREAMS_JARS = (
     f"org.apache.kafka:kafka-streams:{tools.KAFKA_VERSION}",

@@ -22,6 +22,7 @@ from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.feed import ModelFeed
 from stream_ts.local import visitors
 from stream_ts.local.broker import LocalKafka
+from stream_ts.local.ports import HOST
 from stream_ts.local.services import READY_S, Install, local_install
 
 _PARTITIONS = 2
@@ -36,6 +37,7 @@ _LAST_WAIT_S = 10
     help="End after N of traffic.",
 )
 @click.option("--rate", type=click.IntRange(1, 100_000), default=500, help="Visitors a second.")
+@click.option("--features", is_flag=True, help="Visitors differ, and the learner is contextual.")
 @port_options
 @click.option(
     "--existing",
@@ -44,7 +46,12 @@ _LAST_WAIT_S = 10
 )
 @kafka_options
 def command(
-    connection: Connection, seconds: float | None, rate: int, existing: bool, **wanted: int
+    connection: Connection,
+    seconds: float | None,
+    rate: int,
+    features: bool,
+    existing: bool,
+    **wanted: int,
 ) -> None:
     """Watch a bandit find the best of five banners, from clicks that come late.
 
@@ -56,12 +63,14 @@ def command(
     with until_stopped() as stop, ExitStack() as stack:
         install = None
         if not existing and source is not ParameterSource.COMMANDLINE:
-            install = _throwaway_install(stack, connection.name, choose_ports(wanted, wanted))
+            ports = choose_ports(wanted, wanted)
+            install = _throwaway_install(stack, connection.name, ports)
             connection = install.connection
-            note(f"The demo is up. Ctrl-C stops it.\n{install.addresses}\n")
+            page = f"http://{HOST}:{ports['port']}/#experiment={visitors.NAME}"
+            note(f"The demo is up. Watch it at {page}\n{install.addresses}\nCtrl-C stops it.\n")
         ensure_topics(connection)
         asyncio.run(_refuse_to_replace(connection))
-        apply_experiments(connection, [visitors.EXPERIMENT], READY_S)
+        apply_experiments(connection, [visitors.experiment(features)], READY_S)
 
         def goes_on() -> bool:
             if install:
@@ -69,7 +78,7 @@ def command(
             return not stop.asked
 
         stop.polled = True
-        asyncio.run(_watch(connection, rate, seconds or math.inf, goes_on))
+        asyncio.run(_watch(connection, rate, features, seconds or math.inf, goes_on))
         print_summary(asyncio.run(caught_up(connection, 0 if stop.asked else _LAST_WAIT_S))[0])
 
 
@@ -98,11 +107,11 @@ async def _refuse_to_replace(connection: Connection) -> None:
 
 
 async def _watch(
-    connection: Connection, rate: int, seconds: float, goes_on: Callable[[], bool]
+    connection: Connection, rate: int, features: bool, seconds: float, goes_on: Callable[[], bool]
 ) -> None:
     async with ModelFeed(connection) as feed:
         feed.report()  # The first one loads compiled code, which would hold up the visitors.
-        async with visitors.visiting(connection, feed.partition_count, rate) as traffic:
+        async with visitors.visiting(connection, feed.partition_count, rate, features) as traffic:
             end = time.monotonic() + seconds
             with DemoView(feed) as view:
                 while goes_on() and time.monotonic() < end:

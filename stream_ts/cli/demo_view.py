@@ -10,10 +10,12 @@ from rich.text import Text
 from stream_ts.cli.options import note
 from stream_ts.cli.report import bar, plain_table, print_report, printable
 from stream_ts.kafka.feed import ModelFeed
-from stream_ts.local.visitors import CLICK_RATES, MEAN_DELAY_S, NAME
+from stream_ts.local.visitors import CLICK_RATES, FAVOURITES, MEAN_DELAY_S, NAME
 from stream_ts.model.model import report_of
 
 _BEST = max(CLICK_RATES, key=CLICK_RATES.__getitem__)
+_TASTES = ", ".join(sorted(f"{arm} for {device}" for device, arm in FAVOURITES.items()))
+_TRUTH = f"Only the device truly matters, and the best banners are {_TASTES}."
 _COLOURS = {"red": "red", "amber": "yellow", "green": "green", "blue": "blue", "violet": "magenta"}
 _BAR_CELLS = 24
 _FRAME_S = 0.2
@@ -39,21 +41,48 @@ class DemoView:
     def update(self) -> None:
         if (now := time.monotonic()) < self._due:
             return
-        arms = self._feed.models[NAME].report()["arms"]
+        report = self._feed.models[NAME].report()
+        arms = report["arms"]
         clock = f"{now - self._began:4.0f} s, {_visitors(arms):,} visitors"
         if self._live.is_started:
-            self._live.update(_frame(arms, clock), refresh=True)
+            frame = (
+                _contextual_frame(report, clock) if "features" in report else _frame(arms, clock)
+            )
+            self._live.update(frame, refresh=True)
         else:
             shares = (f"{printable(name)} {arm['share']:.0%}" for name, arm in arms.items())
-            note(f"{clock}; traffic: {', '.join(shares)}")
+            found = f". {_found(report)}" if "features" in report else ""
+            note(f"{clock}; traffic: {', '.join(shares)}{found}")
         self._due = now + (_FRAME_S if self._live.is_started else _LINE_S)
 
 
 def print_summary(feed: ModelFeed) -> None:
     report = report_of({NAME: feed.models[NAME]}, feed.ledger())
     print_report(report)
-    gain = _gain(report["experiments"][NAME]["arms"])
-    print(f"The simulated visitors truly like {_BEST} best. {gain}")
+    own = report["experiments"][NAME]
+    if "features" in own:
+        print(f"{_TRUTH} {_found(own)}")
+    else:
+        print(f"The simulated visitors truly like {_BEST} best. {_gain(own['arms'])}")
+
+
+def _found(report: dict[str, Any]) -> str:
+    if not report["features"]:
+        return "No feature has been seen to matter yet."
+    first = report["features"][0]
+    pairs = sorted(f"{one['arm']} for {one['value']}" for one in first["values"])
+    return printable(f"The bandit goes by {first['name']}: {', '.join(pairs)}.")
+
+
+def _contextual_frame(report: dict[str, Any], clock: str) -> RenderableType:
+    table = plain_table("shown", "clicks", "recent traffic")
+    table.columns[-1].justify = "left"
+    for name in CLICK_RATES:
+        arm = report["arms"][name]
+        traffic = Text(bar(arm["share"], _BAR_CELLS), _COLOURS[name])
+        table.add_row(name, f"{arm['selections']:,}", f"{arm['wins']:,}", traffic)
+    story = f"Each visitor has a device, a country and an age. {_TRUTH}"
+    return Group(Text(story), Text(), table, Text(), Text(f"{clock}. {_found(report)}"))
 
 
 def _frame(arms: dict[str, Any], clock: str) -> RenderableType:

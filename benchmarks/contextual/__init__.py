@@ -1,0 +1,1 @@
+"""The contextual learner beside Vowpal Wabbit: `python -m benchmarks.contextual --help`."""

@@ -1,0 +1,142 @@
+"""The report's `features`: which of them change the choice, and where each arm wins.
+
+A feature's importance is the share of recent requests whose best arm changes when its values are
+passed round among those requests, or for an arm's feature, among the arms.
+"""
+
+from collections import Counter, defaultdict
+from itertools import accumulate, chain
+from typing import Any
+
+import numpy as np
+
+from stream_ts.choice.layout import CANDIDATE, POSTERIOR
+from stream_ts.choice.offer import arm_features
+from stream_ts.compiled import Array, kernel
+from stream_ts.events.features import VALUE_BITS
+from stream_ts.events.settings import Settings
+from stream_ts.learners.contextual.fields import unlabelled
+from stream_ts.learners.contextual.layout import ARMS, REQUEST_FIELDS, SAMPLES
+from stream_ts.learners.contextual.scoring import score_with
+
+# At most this many fields of each side are tried, and each on this many pairs of request and arm.
+_FIELDS, _PAIRS, _FEWEST_REQUESTS = 12, 4096, 8
+_LEAST_IMPORTANCE = 0.02
+_VALUES, _RANGES = 8, 4
+
+_Rows = list[list[int]]
+
+
+@kernel
+def _best_arms(weights: Array, usual: Array, requests: Array, own: Array, bids: Array) -> Array:
+    """The arguments are packed as `arm_features` packs. Each arm borrows some sample's `own`."""
+    count, arms = np.int64(requests[0]) - 1, np.flatnonzero(bids)
+    candidates, posteriors = np.zeros(len(arms), CANDIDATE), np.empty(len(arms), POSTERIOR)
+    best = np.zeros(count, np.int64)
+    for row in range(count):
+        for index in range(len(arms)):
+            one, lender = candidates[index], (row + index) % count
+            one.arm, one.first, one.last = arms[index], own[lender], own[lender + 1]
+        words, top = requests[np.int64(requests[row]) : np.int64(requests[row + 1])], 0.0
+        score_with(weights[0], usual, words, candidates, own, posteriors)
+        for index in range(len(arms)):
+            one = posteriors[index]
+            worth = bids[arms[index]] * one.alpha / (one.alpha + one.beta)
+            if worth > top:
+                best[row], top = arms[index], worth
+    return best
+
+
+def _packed(rows: _Rows) -> Array:
+    starts = accumulate(map(len, rows), initial=len(rows) + 1)
+    return np.fromiter(chain(starts, *rows), np.uint64)
+
+
+def _passed_round(rows: _Rows, name: int) -> _Rows:
+    """Each row with the next one's values of this field."""
+    return [
+        [word for word in row if word >> VALUE_BITS != name]
+        + [word for word in following if word >> VALUE_BITS == name]
+        for row, following in zip(rows, rows[1:] + rows[:1], strict=True)
+    ]
+
+
+def _by_value(name: int, requests: _Rows, best: list[str], labels: dict[int, str]) -> list[Any]:
+    """For a field's commonest values, or ranges of a number, the arm that is most often best."""
+    pairs = [
+        (word, arm)
+        for row, arm in zip(requests, best, strict=True)
+        for word in row
+        if word >> VALUE_BITS == name
+    ]
+    winners: dict[str, Counter[str]] = defaultdict(Counter)
+    if name & 1 and pairs:
+        words = np.array([word for word, _ in pairs], np.uint64)
+        numbers = (words << np.uint64(64 - VALUE_BITS)).view(np.float64)
+        cuts = np.quantile(numbers, np.arange(1, _RANGES) / _RANGES, method="lower")
+        ranges = np.searchsorted(cuts, numbers)
+        for one in np.unique(ranges):
+            inside = np.flatnonzero(ranges == one)
+            ends = dict.fromkeys(f"{end(numbers[inside]):.6g}" for end in (min, max))
+            winners[" to ".join(ends)].update(pairs[at][1] for at in inside)
+    else:
+        for word, _ in Counter(word for word, _ in pairs if word in labels).most_common(_VALUES):
+            winners[labels[word]].update(arm for other, arm in pairs if other == word)
+    return [
+        {"value": value, "requests": total / len(requests), "arm": arm, "share": count / total}
+        for value, counts in winners.items()
+        for total, (arm, count) in [(counts.total(), counts.most_common(1)[0])]
+    ]
+
+
+def _leading(fields: Array) -> list[int]:
+    named = np.sort(fields[["rank", "name"]][fields["name"] > 0], order="rank")
+    return list(named["name"][:_FIELDS].tolist())
+
+
+def _features(weights: Array, arms: list[str], settings: Settings, bids: Array) -> list[Any]:
+    model = weights[0]
+    count = min(model["sampled"], SAMPLES, max(_PAIRS // len(arms), _FEWEST_REQUESTS))
+    samples = model["samples"][:count]
+    requests = [one["words"][: one["features"]].tolist() for one in samples]
+    own = [one["words"][one["features"] :][: one["own"]].tolist() for one in samples]
+    given = arm_features(settings, arms)
+    usual = [unlabelled(given[given[at] : given[at + 1]]).tolist() for at in range(len(arms))]
+    labels = {
+        int(one["word"]): text
+        for one in model["labels"][model["labels"]["text"][:, 0] > 0]
+        if (text := one["text"].tobytes().rstrip(b"\0").decode(errors="ignore"))
+    }
+
+    def best_arms(usual: _Rows, requests: _Rows, own: _Rows) -> Array:
+        return _best_arms(weights, _packed(usual), _packed(requests), _packed(own), bids)
+
+    best, found = best_arms(usual, requests, own), []
+    sides = {"request": model["fields"][:REQUEST_FIELDS], "arm": model["fields"][REQUEST_FIELDS:]}
+    for side, fields in sides.items():
+        for name in filter(labels.__contains__, _leading(fields)):
+            if side == "request":
+                changed = best_arms(usual, _passed_round(requests, name), own)
+                values = _by_value(name, requests, [arms[arm] for arm in best], labels)
+            else:
+                changed = best_arms(_passed_round(usual, name), requests, _passed_round(own, name))
+                values = []
+            if (importance := float(np.mean(changed != best))) >= _LEAST_IMPORTANCE:
+                about = {"name": labels[name], "kind": "number" if name & 1 else "category"}
+                found.append(about | {"of": side, "importance": importance, "values": values})
+    return sorted(found, key=lambda feature: -feature["importance"])
+
+
+def describe(weights: Array, arms: list[str], settings: Settings) -> dict[str, Any]:
+    given = settings.arm_map()
+    bids = np.array(
+        [given[arm].value * (not given[arm].paused) if arm in given else 0.0 for arm in arms]
+    )
+    if not (weights[0]["in_use"] and bids.any()):
+        return {"features": []}
+    described: dict[str, Any] = {"features": _features(weights, arms, settings, bids)}
+    recent = weights[0]["arms"]["recent"][np.arange(len(arms)) % ARMS] * (bids > 0)
+    if settings.winner is None and recent.any():
+        shares = zip(arms, (recent / recent.sum()).tolist(), strict=True)
+        described["arms"] = {arm: {"share": share} for arm, share in shares if arm}
+    return described
