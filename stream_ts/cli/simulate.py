@@ -163,6 +163,13 @@ def _tests(
 @click.option("--sale", metavar="FROM..TO", help="All rates are raised then, as in 1h..2h.")
 @click.option("--sale-factor", type=_FACTOR, default=2.0, help="By how many times.")
 @click.option("--outage", metavar="FROM..TO", help="No reward is reported then.")
+@click.option(
+    "--audience",
+    type=click.FloatRange(0, 5),
+    default=0,
+    metavar="STRENGTH",
+    help="Visitors have features, which move each arm's log odds by about this much. Try 0.5.",
+)
 @click.option("--config", type=FILE, help="Take the arms and settings from this TOML file.")
 @click.option("--experiment", metavar="NAME", help="Which of its experiments, if it has several.")
 @click.option("--learner", type=click.Choice(LEARNERS), help="Sets `learner`.")
@@ -210,6 +217,8 @@ def _plan(options: dict[str, Any]) -> Plan:
     )
     tests = [replace(test, visitors=options["visitors"] or test.visitors) for test in tests]
     given = {key: options[key] for key in _SETTINGS}
+    if options["audience"] and not (configured or given["learner"]):
+        given["learner"] = "contextual"
     has_amounts = options["amounts"] or any((test.amounts != 1).any() for test in tests)
     given["reward"] = "amount" if has_amounts else None
     settings = _settings(configured, max(tests, key=lambda test: len(test.arms)), given)
@@ -225,6 +234,8 @@ def _plan(options: dict[str, Any]) -> Plan:
     seeds = options["seeds"] or min(max(affordable, 2), _SEEDS)
     if math.isnan(options["trend"] + options["sale_factor"]):
         raise StreamTsError("--trend and --sale-factor must be numbers from 0.001 to 1000, not nan")
+    if math.isnan(options["audience"]):
+        raise StreamTsError("--audience must be a number from 0 to 5, not nan")
     plan = Plan(
         tests,
         traffic,
@@ -237,6 +248,7 @@ def _plan(options: dict[str, Any]) -> Plan:
         _span_ms("--sale", options["sale"]),
         options["sale_factor"],
         _span_ms("--outage", options["outage"]),
+        options["audience"],
     )
     if (late := plan.share_too_late()) > 0.01:
         note(f"{late:.0%} of rewards come after the window, so no policy learns from them.")

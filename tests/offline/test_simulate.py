@@ -227,3 +227,8 @@ def test_churn_replaces_one_arm_at_a_time():
     playing = np.array([phase.playing for phase in world.phases])
     assert playing.sum(axis=1).tolist() == [4] * 10
     assert (playing[1:] & ~playing[:-1]).argmax(axis=1).tolist() == list(range(4, 13))
+
+
+def test_an_audience_with_features_favours_the_contextual_learner():
+    found = policies("--audience", 0.8, "--rates", "10%,10%,10%", "--visitors", 8000, "--seeds", 2)
+    assert regret(found["stream_ts"]) < 0.7 * regret(found["textbook Thompson"])

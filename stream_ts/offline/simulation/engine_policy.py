@@ -44,7 +44,11 @@ class EnginePolicy(Policy):
         if stage.segments > 1 or count > 1:
             segments = names[visitors.segment].tolist() if stage.segments > 1 else [None] * size
             columns += [None] * size, segments, [count if count > 1 else None] * size
-        choices: list[Any] = self._feed(list(map(Request, *columns)), time)
+        requests = list(map(Request, *columns))
+        if kinds := stage.worlds[0].features:
+            for request, kind in zip(requests, visitors.segment.tolist(), strict=True):
+                request.segment, request.features = None, kinds[kind]
+        choices: list[Any] = self._feed(requests, time)
         if count > 1:
             choices = [slot for decision in choices for slot in decision.slate]
         arms = map(self._numbers.__getitem__, map(attrgetter("arm"), choices))

@@ -11,6 +11,7 @@ from stream_ts.errors import StreamTsError
 from stream_ts.events.settings import Arm, Settings
 from stream_ts.events.values import text
 from stream_ts.offline.files import Progress
+from stream_ts.offline.simulation.audience import with_audience
 from stream_ts.offline.simulation.baselines import BASELINES
 from stream_ts.offline.simulation.engine_policy import NAME, EnginePolicy
 from stream_ts.offline.simulation.loop import simulate
@@ -41,6 +42,7 @@ class Plan:
     sale_ms: tuple[int, int] | None = None
     sale_factor: float = 2.0
     outage_ms: tuple[int, int] | None = None
+    audience: float = 0.0
 
     def __post_init__(self) -> None:
         if self.visitors > MOST_VISITORS:
@@ -117,6 +119,8 @@ class Plan:
 
     def _changing(self, world: World, random: np.random.Generator) -> World:
         mean = float(world.phases[0].rates.mean())
+        if self.audience:
+            world = with_audience(world, self.audience, random)
         if self.drift_ms:
             world = world.with_drift(self._visitors_in(self.drift_ms), random)
         if self.churn_ms:

@@ -1,9 +1,9 @@
 """What is true in a simulation: the arms' rates as time goes on, and how visitors behave."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import gammainc, ndtr
@@ -45,6 +45,8 @@ class World:
     phases: list[Phase]
     values: Array
     amounts: Array
+    # What each row of rates has for features, if requests carry those in place of a segment.
+    features: Sequence[dict[str, Any]] = ()
 
     @classmethod
     def steady(cls, rates: Array, visitors: int, arms: list[str] | None = None) -> "World":
@@ -84,6 +86,7 @@ class World:
             phases,
             np.pad(self.values, (0, len(starts)), "mean"),
             np.pad(self.amounts, (0, len(starts)), "mean"),
+            self.features,
         )
 
     def with_trend(self, last_factor: float) -> "World":
