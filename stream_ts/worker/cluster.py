@@ -51,7 +51,7 @@ class Cluster:
         """The first offset that Kafka took at this time or later, or else the end."""
 
         async def question(asked: list[Any]) -> dict[Any, int]:
-            end = await self._offsets.end_offsets(asked)
+            end: dict[Any, int] = await self._offsets.end_offsets(asked)
             found = await self._offsets.offsets_for_times(dict.fromkeys(asked, time_ms))
             return end | {tp: first.offset for tp, first in found.items() if first}
 
