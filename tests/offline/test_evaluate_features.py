@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from tests.offline.logs import event, invoke, tick
+from tests.offline.logs import event, invoke, replayed, tick
 
 ROWS = 3000
 
@@ -75,3 +75,19 @@ def test_a_useless_feature_changes_next_to_nothing(tmp_path):
     plain = evaluated(tmp_path / "log", "--policy", "arm:b")["dr"]
     found = evaluated(tmp_path / "log", "--policy", "arm:b", "--features", "noise")["dr"]
     assert found == pytest.approx(plain, abs=0.003)
+
+
+@pytest.mark.parametrize("log", [as_table, as_dsjson, as_events])
+def test_a_contextual_policy_is_scored_on_its_choices_by_feature(tmp_path, log):
+    content, options = log()
+    (tmp_path / "log").write_text(content)
+    (tmp_path / "p.toml").write_text('learner = "contextual"')
+    found = evaluated(tmp_path / "log", "--policy", tmp_path / "p.toml", *options)
+    assert 0.8 < found["dr"]["value"] < 0.92
+
+
+def test_replay_with_features_reports_the_one_that_changes_the_choice(tmp_path):
+    content, options = as_table()
+    (tmp_path / "log").write_text(content)
+    report = replayed(tmp_path / "log", *options)["experiments"]["table"]
+    assert report["features"][0]["name"] == "device"
