@@ -8,6 +8,7 @@ from stream_ts import Client
 from stream_ts.arrays import NEVER
 from stream_ts.engine.routing import Records, home_of
 from stream_ts.engine.shard import Shard
+from stream_ts.errors import StreamTsError
 from stream_ts.events.codec import encode
 from stream_ts.events.config import load_experiments
 from stream_ts.events.messages import Decision
@@ -17,7 +18,7 @@ from stream_ts.kafka.security import Security
 from stream_ts.local.applied import Applied
 from stream_ts.state.checkpoint import recover
 from tests.offline.logs import counts, event, invoke, read, replayed, write
-from tests.support import produce, wait_for
+from tests.support import produce, read_topic, wait_for
 from tests.upgrade.stored import FOLDER, PARTITIONS, RECORDS, REPORTS, load
 
 EXPORT = FOLDER / "export.jsonl.gz"
@@ -113,6 +114,14 @@ def test_a_new_client_and_a_new_worker_carry_on(broker, processes, tmp_path):
     assert chosen.arm == "small"
     said = invoke("backup", "-o", tmp_path / "backup", connection=shop).stderr
     assert "4 experiments, and 11 events" in said
+    copy = Connection(broker.address, "shop-copy", Security())
+    invoke("restore", tmp_path / "backup", "--partitions", 1, "--new-sources", connection=copy)
+    stored = {one.key().decode(): one.value() for one in read_topic(copy, copy.topics.changelog)}
+    recover(shard := Shard(copy.topics.events, 0, 1), stored)
+    assert counts(shard.engine.report()) == counts(old) and shard.engine.ledger() == old["ledger"]
+    assert not read_topic(copy, copy.topics.progress)
+    with pytest.raises(StreamTsError, match="lacks records"):  # As if the restore had been cut off.
+        recover(Shard(copy.topics.events, 0, 1), dict([next(iter(stored.items()))]))
 
     processes.worker(shop, "--config", FOLDER / "config.toml")
     expected = counts(old)
