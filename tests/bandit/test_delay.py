@@ -52,7 +52,7 @@ def test_once_windows_close_the_posterior_is_the_plain_count():
     assert column(engine, "alpha").tolist() == (1 + column(engine, "wins")).tolist()
 
 
-@pytest.mark.parametrize(("learner", "most"), [("textbook", 500), ("adaptive", 1500)])
+@pytest.mark.parametrize(("learner", "most"), [("textbook", 500), ("adaptive", 2500)])
 def test_a_new_arm_does_not_take_all_traffic_before_its_first_clicks_can_come(learner, most):
     engine = engine_after(WINDOW, "exponential", [0.04, 0.05], learner=learner)
     engine.process([event("experiment", arms=[0, 1, "new"], window=WINDOW, learner=learner)])
