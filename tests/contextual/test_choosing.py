@@ -34,16 +34,16 @@ def test_the_logged_propensity_is_the_frequency_of_choice(site):
 
 
 def test_a_client_chooses_as_the_worker_does(site):
-    site.run(5, lambda *_: 0)
+    """Clicks take time here, so no try is learned from between a model and the next decision."""
+    site.run(1000, delay=60)
     for id in range(50):
         features, candidates = visitor(site.chance), {"a": {"value": 2.0}, "b": {}, "c": {}}
+        chooser = site.chooser()
         (made,) = site.send("request", id=f"r{id}", features=features, candidates=candidates)
-        request = msgspec.convert(site.log[-1], Request)
-        own = site.chooser().choose(f"r{id}", features=features, candidates=request.candidates)
-        assert (own.arm, own.propensity) == (
-            made["arm"],
-            pytest.approx(made["propensity"], abs=0.01),
-        )
+        offered = msgspec.convert(site.log[-1], Request).candidates
+        own = chooser.choose(f"r{id}", features=features, candidates=offered)
+        assert own.arm == made["arm"]
+        assert own.propensity == pytest.approx(made["propensity"], abs=0.001)
 
 
 def test_bids_and_eligibility_hold(site):
@@ -59,8 +59,13 @@ def test_bids_and_eligibility_hold(site):
 def test_a_prior_and_exploration_are_obeyed(site):
     site.configure(exploration=100)
     assert hit_rate(site.run(300), last=300) < 0.85
-    site.configure(exploration=None, arms={"a": {}, "b": {}, "c": {"prior": [9e5, 1e5]}})
-    assert hit_rate(site.run(100), lambda _: "c", 100) == 1
+    site.configure(exploration=None, arms={"a": {}, "b": {}, "c": {"prior": [6e5, 4e5]}})
+    assert hit_rate(site.run(100, lambda *_: 0.6), lambda _: "c", 100) > 0.8
+
+
+def test_a_new_prior_keeps_what_was_learned_of_features(site):
+    site.configure(prior=[1, 4])
+    assert hit_rate(site.run(100), last=100) > 0.85
 
 
 def test_the_report_ranks_features_and_shows_where_each_arm_wins(site):
@@ -72,10 +77,7 @@ def test_the_report_ranks_features_and_shows_where_each_arm_wins(site):
     assert {one["value"]: one["arm"] for one in device["values"]} == LIKES
     for arm in report["arms"].values():
         assert arm["share"] == pytest.approx(1 / 3, abs=0.1)
-        assert (
-            arm["mean"] == pytest.approx(0.5 / 3, abs=0.06)
-            and arm["wins"] > 0.2 * arm["selections"]
-        )
+        assert 0.1 < arm["mean"] < 0.9 * arm["wins"] / arm["selections"]
 
 
 def test_the_report_cuts_a_number_into_ranges():

@@ -4,6 +4,8 @@ The adaptive learner hears of every trial too. It watches for rewards that stop,
 stand until some feature has been seen to change which arm is best.
 """
 
+import numpy as np
+
 from stream_ts.arrays import NEVER, clear
 from stream_ts.compiled import Array, Record, kernel
 from stream_ts.learners.adaptive.adoption import start as start_adaptive
@@ -11,7 +13,7 @@ from stream_ts.learners.adaptive.learner import believe as believe_adaptive
 from stream_ts.learners.adaptive.learner import learn as learn_adaptive
 from stream_ts.learners.adaptive.learner import step as step_adaptive
 from stream_ts.learners.contextual import waiting as queue
-from stream_ts.learners.contextual.fields import unlabelled
+from stream_ts.learners.contextual.fields import mixed, unlabelled
 from stream_ts.learners.contextual.layout import ARMS, SAMPLES, STATE, WEIGHTS
 from stream_ts.learners.contextual.samples import add_labels, add_sample
 from stream_ts.learners.contextual.teaching import review, teach
@@ -32,14 +34,28 @@ _REVIEWS_A_HALF_LIFE = 8
 
 
 @kernel
+def _has_new_prior(experiment: Record, weights: Record) -> bool:
+    for number, cell in enumerate(cells_of(experiment, ROOT)):
+        known = weights.arms[number % ARMS].prior
+        for at in range(2):
+            if known[at] != np.float32(cell.prior[at] * cell.has_prior):
+                return True
+    return False
+
+
+@kernel
 def start(experiment: Record, now: int, overall: Array) -> None:
     """Counts say nothing of features, so after a repair what was learned of them is dropped."""
     state, weights = state_of(experiment, STATE), weights_of(experiment, WEIGHTS)
-    if weights.sampled:
+    if weights.sampled and not _has_new_prior(experiment, weights):
         clear(state)
         clear(weights)
-    weights.unit, state.reviewed_at = 1.0, now
-    state.waiting.hold, state.waiting.admitted = NEVER, 1.0
+    if weights.sampled == 0:
+        weights.unit, state.reviewed_at = 1.0, now
+        state.waiting.hold, state.waiting.admitted = NEVER, 1.0
+    else:
+        for arm in range(min(experiment.arms, ARMS)):
+            _know_arm(experiment, state, weights, arm)
     start_adaptive(experiment, now, overall)
 
 
@@ -107,7 +123,7 @@ def learn(experiment: Record, trial: Record, features: Array, own_features: Arra
     _know_arm(experiment, state, weights, trial.arm)
     if experiment.reward == AMOUNT and trial.total:
         _note_amount(state, weights, trial)
-    words, key = (unlabelled(features), unlabelled(own_features)), queue.key_of(trial)
+    words, key = (unlabelled(features), unlabelled(own_features)), mixed(trial.key)
     group = POSITION_GROUP[min(trial.position, len(POSITION_GROUP) - 1)]
     outcome = trial.tries * experiment.visibility[group], trial.total
     if trial.tries:

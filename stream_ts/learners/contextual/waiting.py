@@ -9,18 +9,12 @@ import math
 import numpy as np
 
 from stream_ts.compiled import Array, Record, kernel
-from stream_ts.learners.contextual.fields import mixed
 from stream_ts.learners.contextual.layout import DELAY_BINS, QUEUE, QUEUE_WORDS
 
 _BINS_AN_OCTAVE = 4
 _RECENT = 0.998
 # Tries wait for nearly all rewards, unless that is much longer than it takes for most to come.
 _NEARLY_ALL, _MOST, _LONGER, _GRACE_MS = 0.98, 0.65, 1.5, 10_000
-
-
-@kernel
-def key_of(trial: Record) -> np.uint64:
-    return mixed(trial.key + np.uint64(trial.arm))
 
 
 @kernel
