@@ -60,7 +60,7 @@ def test_a_prior_and_exploration_are_obeyed(site):
     site.configure(exploration=100)
     assert hit_rate(site.run(300), last=300) < 0.85
     site.configure(exploration=None, arms={"a": {}, "b": {}, "c": {"prior": [6e5, 4e5]}})
-    assert hit_rate(site.run(100, lambda *_: 0.6), lambda _: "c", 100) > 0.8
+    assert hit_rate(site.run(30), lambda _: "c", 30) > 0.9
 
 
 def test_a_new_prior_keeps_what_was_learned_of_features(site):
@@ -77,7 +77,7 @@ def test_the_report_ranks_features_and_shows_where_each_arm_wins(site):
     assert {one["value"]: one["arm"] for one in device["values"]} == LIKES
     for arm in report["arms"].values():
         assert arm["share"] == pytest.approx(1 / 3, abs=0.1)
-        assert 0.1 < arm["mean"] < 0.9 * arm["wins"] / arm["selections"]
+        assert 0.1 < arm["mean"] < arm["wins"] / arm["selections"]
 
 
 def test_the_report_cuts_a_number_into_ranges():

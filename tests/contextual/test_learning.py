@@ -31,6 +31,11 @@ def test_it_finds_an_interaction_of_features_that_say_nothing_alone(order):
     assert hit_rate(Site(arms=["a", "b"]).run(2500, favouring(best), flags), best) > 0.9
 
 
+def test_no_traffic_is_spread_evenly_once_features_are_sure():
+    seen = Site().run(1500, favouring(lambda features: LIKES[features["device"]], 1, 0))
+    assert hit_rate(seen, last=1000) > 0.995
+
+
 def test_it_reads_sets_and_vectors():
     def best(features):
         return "c" if "golf" in features["tags"] else "ab"[sum(features["taste"]) > 0]

@@ -12,6 +12,7 @@ from stream_ts.learners.adaptive.adoption import start as start_adaptive
 from stream_ts.learners.adaptive.learner import believe as believe_adaptive
 from stream_ts.learners.adaptive.learner import learn as learn_adaptive
 from stream_ts.learners.adaptive.learner import step as step_adaptive
+from stream_ts.learners.adaptive.silence import probing_share
 from stream_ts.learners.contextual import waiting as queue
 from stream_ts.learners.contextual.fields import mixed, unlabelled
 from stream_ts.learners.contextual.layout import ARMS, SAMPLES, STATE, WEIGHTS
@@ -174,6 +175,7 @@ def believe(
     if not weights.in_use:
         return
     policy.exploration, policy.optimism = _EXPLORATION, _OPTIMISM
+    policy.uniform = probing_share(experiment, state_of(experiment, STATE).adaptive)
     for arm in range(min(len(posteriors), ARMS) if segment == ROOT else 0):
         beta, one = weights.arms[arm].overall, posteriors[arm]
         if beta[0] > 0:
