@@ -19,8 +19,6 @@ _VISIBILITY_PRIOR = 2.0
 # Segments are taken to differ by this many standard errors more than they appear to.
 _CAUTION = 0.5
 UNFITTED_POOLING, _MOST_POOLING = 20.0, 1e18
-# An arm whose wins or losses have faded to less says nothing of how segments differ.
-_LEAST_WINS = 1e-9
 
 
 @kernel
@@ -93,7 +91,7 @@ def _fit_pooling(experiment: Record) -> None:
     excess = freedom = leverage = 0.0
     for arm in range(experiment.arms):
         count, tries, wins = sums[arm, 0], sums[arm, 1], sums[arm, 2]
-        if count > 1 and _LEAST_WINS < wins < tries - _LEAST_WINS:
+        if count > 1 and 0 < wins / tries < 1:  # The rate of a win that has all but faded is 0.
             rate = wins / tries
             excess += (sums[arm, 4] - wins * rate) / (rate * (1 - rate)) - (count - 1)
             freedom += count - 1
