@@ -15,7 +15,7 @@ COMMANDS = {
     "up": "Run a durable one-machine install: Kafka, a worker and the HTTP server.",
     "kafka": "Run only the local Apache Kafka broker.",
     "worker": "Run one worker, which answers requests and counts rewards.",
-    "serve": "Run the HTTP API and the status page.",
+    "serve": "Run the HTTP API and the console.",
     "apply": "Create or update the experiments in a TOML file.",
     "send": "Write JSON Lines events to Kafka.",
     "tail": "Follow decisions or rejects.",

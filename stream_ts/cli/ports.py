@@ -15,7 +15,7 @@ def port_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option, default, text in (
         ("--worker-port", 9464, "The worker's /metrics."),
         ("--kafka-port", 9092, "Kafka's port."),
-        ("--port", 8000, "The HTTP API and status page."),
+        ("--port", 8000, "The HTTP API and console."),
     ):
         command = click.option(option, type=PORT, default=default, help=text)(command)
     return command

@@ -40,6 +40,7 @@ def adjust(entry: Entry, event: Adjust, time: int, rules: int) -> None:
         _add_to_history(bandit.arrays["tallies"][:, arm], periods, added)
         bandit.arrays["periods"]["tries"][periods[0]] += max(0, added["tries"])
     if any(min(mass) < 0 for mass in masses):
+        bandit.arrays["checks"][:], bandit.fields["checked"] = 0, 0
         bandit.start()
     else:
         ends = np.array(list(accumulate((len(part) // 8 for part in words), initial=0)))

@@ -129,7 +129,7 @@ def local_install(
             worker = start("worker", worker_port, *([f"--config={config}"] if config else []))
             server = start("serve", port)
         addresses = (
-            f"  Status page and API  http://{HOST}:{port}/\n"
+            f"  Console and API  http://{HOST}:{port}/\n"
             f"  Metrics              http://{HOST}:{worker_port}/metrics\n"
             f"  Kafka                {kafka.address}"
         )

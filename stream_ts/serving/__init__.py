@@ -1,1 +1,1 @@
-"""The in-process client, and the HTTP API and status page over it."""
+"""The in-process client, and the HTTP API and console over it."""

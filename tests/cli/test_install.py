@@ -108,7 +108,7 @@ def test_the_demo_learns_serves_its_page_and_leaves_nothing(processes, tmp_path)
     ports = "--port", free_port(), "--kafka-port", free_port(), "--worker-port", free_port()
     demo = processes.start("demo", "--rate", 3000, *ports, env={"TMPDIR": scratch})
     demo.wait_until(lambda: re.search(r"green (100|[6-9]\d)%", demo.output()), READY_S)
-    page = re.search(r"Status page and API +(\S+)", demo.output())[1]
+    page = re.search(r"Console and API +(\S+)", demo.output())[1]
     with urllib.request.urlopen(f"{page}v1/experiments") as answer:
         assert selections(json.load(answer), "demo") > 0
     started = descendants(demo)
