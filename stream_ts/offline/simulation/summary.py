@@ -73,7 +73,7 @@ def _split_by_rank(worlds: list[World], runs: list[Outcome]) -> dict[str, float]
     names = "best arm", "second best", "the rest"
     shown = np.zeros(len(names))
     for world, run in zip(worlds, runs, strict=True):
-        _, rates, playing = world.phases[0]
+        _, rates, playing, _ = world.phases[0]
         ranked = run.shown[0, np.argsort(-rates[0] * playing * world.values * world.amounts)]
         shown += ranked[0], ranked[1:2].sum(), ranked[2:].sum()
     return dict(zip(names, (shown / shown.sum()).tolist(), strict=True))
