@@ -8,7 +8,7 @@ from stream_ts.cli.demo_view import _TASTES
 from stream_ts.local.services import READY_S
 from tests.serving.install import Site
 from tests.serving.test_docs import Page
-from tests.support import free_port
+from tests.support import free_port, run
 
 
 def test_the_page_on_features(connection, tmp_path):
@@ -35,7 +35,8 @@ def test_the_ad_slot_guide(connection, processes, tmp_path):
     processes.worker(connection, "--partitions", 1, "--config", tmp_path / "ads.toml")
     for language, code in steps:
         page.run(language, code.replace("stream-ts.decisions", connection.topics.decisions))
-    first = json.loads((tmp_path / "report.json").read_text())["experiments"]["ads"]["features"]
+    report = json.loads(run("status", "--json", connection=connection).stdout)
+    first = report["experiments"]["ads"]["features"]
     (device,) = [feature for feature in first if feature["of"] == "request"][:1]
     assert {one["value"]: one["arm"] for one in device["values"]} == {
         "phone": "game",
