@@ -306,6 +306,8 @@ class Engine:
         elif isinstance(event, Forget):
             key, check = hash_of_user(event.user)
             forget(self.store.record, entry.number, np.uint64(key), check)
+            entry.profile.forgotten, entry.encoded = entry.profile.forgotten + 1, None
+            experiments.touch(entry)
         else:
             self.tries.drop(entry.number)
             experiments.reset(event, time) if isinstance(event, Reset) else experiments.delete(

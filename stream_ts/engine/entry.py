@@ -44,6 +44,7 @@ class Profile(Struct, omit_defaults=True):
     adjustments: dict[str, None] = {}
     issued: int = 0  # Numbers the decisions that `choose_on_reward` makes.
     near_misses: dict[str, tuple[str, int]] = {}
+    forgotten: int = 0
 
 
 class Entry:
@@ -143,6 +144,7 @@ class Entry:
             has_bids=bool(fields["has_bids"]),
             folded=profile.folded,
             near_misses=profile.near_misses,
+            forgotten=profile.forgotten,
             revision=profile.revision,
             generation=profile.generation,
             changes=profile.changes,

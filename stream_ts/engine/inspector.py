@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from stream_ts.arrays import NONE
 from stream_ts.engine.batch import Batch
 from stream_ts.engine.experiments import Experiments
 from stream_ts.events.near_misses import near_misses
@@ -39,7 +38,7 @@ class Inspector:
         if not (entry and raw):
             return
         profile, now = entry.profile, int(entry.bandit.fields["clock"])
-        for field, meant in near_misses(type(event), raw, time != NONE).items():
+        for field, meant in near_misses(type(event), raw, time > 0).items():
             if field not in profile.near_misses:
                 log.warning("%r: the field %r is ignored. Is %r meant?", entry.name, field, meant)
             elif profile.near_misses[field][1] // _HOUR_MS == now // _HOUR_MS:

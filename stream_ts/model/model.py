@@ -73,6 +73,7 @@ class Model(msgspec.Struct, dict=True):
     has_bids: bool = False
     folded: Folded | None = None
     near_misses: dict[str, tuple[str, int]] = {}
+    forgotten: int = 0  # How many `forget` events it has had.
     revision: str = "0"
     generation: int = 0
     changes: list[SettingsChange] = []

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 import msgspec
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, TopicPartition
 
 from stream_ts.events.codec import UNREADABLE
 from stream_ts.events.messages import Decision
@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 _SETTINGS = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
+    "enable.partition.eof": True,
     "auto.offset.reset": "latest",
     "fetch.wait.max.ms": 100,
     "fetch.error.backoff.ms": 100,
@@ -40,6 +41,7 @@ class Answers:
         self._thread = threading.Thread(target=self._read, name="stream-ts answers", daemon=True)
         self._starting = threading.Lock()
         self._closed = False
+        self._heard: set[int] = set()
 
     def follow(self, experiment: str, partition: int) -> None:
         """Suits any thread."""
@@ -49,6 +51,10 @@ class Answers:
                 self._names.add(name)
                 if self._thread.ident is None:
                     self._thread.start()
+
+    def is_listening(self) -> bool:
+        """Whether it has reached every partition that it follows."""
+        return self._heard >= set(self._since)
 
     def close(self) -> None:
         """Blocks for a moment."""
@@ -72,7 +78,10 @@ class Answers:
                         self._take(record)
 
     def _take(self, record: Any) -> None:
-        if error := record.error():
+        self._heard.add(record.partition())
+        if (error := record.error()) and error.code() == KafkaError._PARTITION_EOF:
+            return
+        if error:
             log.warning(
                 "Cannot read %s (%s), so sticky users get provisional decisions.",
                 self._connection.topics.decisions,

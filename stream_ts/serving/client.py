@@ -143,9 +143,10 @@ class Client(Calls):
 
 
 def _signer(secret: str | None, url: str | None, name: str) -> Signer | None:
-    if not (secret := secret or read_secret(SECRET)):
-        return None
-    return Signer(secret, url or os.environ.get("STREAM_TS_LINK_URL"), name)
+    url = url or os.environ.get("STREAM_TS_LINK_URL")
+    # A secret in the environment may be there for a server, which needs no address.
+    secret = secret or (read_secret(SECRET) if url else None)
+    return Signer(secret, url, name) if secret else None
 
 
 def _after_fork() -> None:

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 BUFFER_BYTES = 128 * 1024 * 1024
 REMEMBERED = 200_000  # Ids, and as many users.
 _RETRY_S = _STICKY_LOOK_S = 1
+_LISTEN_S = 10
 _LINGER_MS = 1  # Lets the records of one handover leave together.
 
 
@@ -62,6 +63,11 @@ class Link:
                 task = asyncio.create_task(work)
                 task.add_done_callback(self._ended)
                 stack.callback(task.cancel)
+            # A first visit that came before this would be provisional, and so might move a user.
+            self._listen_to_sticky()
+            deadline = time.monotonic() + _LISTEN_S
+            while not self._answers.is_listening() and time.monotonic() < deadline:
+                await asyncio.sleep(0.01)
             self._stack = stack.pop_all()
         return self
 
@@ -92,13 +98,16 @@ class Link:
     def _listen(self, experiment: str) -> None:
         self._answers.follow(experiment, home_of(experiment, self.feed.partition_count))
 
+    def _listen_to_sticky(self) -> None:
+        for name in [name for name, one in self.feed.models.items() if one.settings.sticky]:
+            self._listen(name)
+
     async def _follow(self) -> None:
         look_at = 0.0
         while True:
             if time.monotonic() > look_at:  # So that users are known before they come here.
                 look_at = time.monotonic() + _STICKY_LOOK_S
-                for name in [name for name, one in self.feed.models.items() if one.settings.sticky]:
-                    self._listen(name)
+                self._listen_to_sticky()
             try:
                 await self.feed.poll()
             except KafkaError as error:

@@ -23,10 +23,13 @@ class Known(msgspec.Struct, gc=False):
 
     decision: Decision
     generation: int
+    forgotten: int
     seen: float
 
     def is_trusted(self, model: Model) -> bool:
-        return time.time() - self.seen < _TRUSTED * model.settings.window_ms() / 1000
+        """After a `forget`, which names no user to clients, the worker is asked about all again."""
+        is_fresh = time.time() - self.seen < _TRUSTED * model.settings.window_ms() / 1000
+        return is_fresh and self.forgotten == model.forgotten
 
 
 class Users:
@@ -64,7 +67,7 @@ class Users:
         )
         key = _key(model, user)
         with self.lock:
-            self._known[key] = Known(arms, model.generation, seen)
+            self._known[key] = Known(arms, model.generation, model.forgotten, seen)
             self._known.move_to_end(key)
             if len(self._known) > self._size:
                 self._known.popitem(last=False)

@@ -24,3 +24,8 @@ def test_each_case_gives_its_report_through_the_command(case):
     assert done.exit_code == 0, done.stderr
     expected = json.loads(case.with_suffix(".expected.json").read_text())
     assert_has(json.loads(done.stdout), expected["report"])
+
+
+def test_replay_says_that_it_did_not_read_a_timestamp():
+    log = ROOT / "tests/engine/events/timestamp-field.jsonl"
+    assert "'timestamp', which is ignored" in CliRunner().invoke(main, ["replay", str(log)]).stdout

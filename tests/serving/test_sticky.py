@@ -2,7 +2,7 @@ import asyncio
 from collections import Counter
 
 from tests.serving.install import path_of
-from tests.support import wait_for
+from tests.support import run, wait_for
 
 
 def visit(site, name, users, **fields):
@@ -82,3 +82,12 @@ def test_a_user_is_a_new_try_after_a_window_or_a_reset(site):
     site.post(name, "decide", user="u")
     site.ok("POST", path_of(name, "reset"))
     assert "returning" not in site.post(name, "decide", user="u")
+
+
+def test_a_forgotten_user_is_new_to_a_process_that_had_cached_them(site):
+    name = site.create(sticky=True)
+    with site.client() as client:
+        settled(lambda: client.decide(name, user="u"))
+        run("forget", "u", connection=site.connection)
+        wait_for(lambda: client.model(name).forgotten)
+        assert not client.decide(name, user="u").returning
