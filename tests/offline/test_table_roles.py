@@ -134,6 +134,10 @@ def test_arms_of_different_campaigns_are_not_pooled_unasked(opened):
     [
         ("arm,goal,users,wins\nA,x,900,5\nA,y,900,90\nB,x,800,9\nB,y,800,7", "each 'goal' has"),
         ("arm,cumulative users,wins\nA,100,5\nA,200,9\nB,100,9", "running total"),
+        (
+            "arm,users,wins\n" + "".join(f"{a},{n}00,{n}\n" for n in range(1, 7) for a in "AB"),
+            "could be running totals",
+        ),
         ("variant,bounced\nA,1\nB,0", "no column for the reward"),
         ("variant,converted,count\nA,1,5\nA,1,2\nA,0,9\nB,0,3", "--count"),
     ],

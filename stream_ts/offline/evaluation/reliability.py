@@ -73,7 +73,7 @@ def doubts(target: Target, starved: list[int]) -> list[str]:
             "came up all through it, but far less often than their propensities imply. Check that "
             "they are the chances of the arms shown, and that every arm could be shown on every "
             "row. A system that logs 1 did not choose at random, and its log cannot score another "
-            "policy. For an A/B test, give --even-split with --propensity ''."
+            "policy. An even A/B test needs --even-split and no propensities."
         )
     elif starved:
         share = target.traffic[starved].sum() / target.traffic.sum()

@@ -9,6 +9,7 @@ from stream_ts.offline.tables.sheet import Sheet
 
 SIGMAS = 4
 _FEW_ROWS = 50
+_GROWING_ROWS = 5
 
 
 def number_in(roles: Roles, column: Column) -> str:
@@ -68,6 +69,11 @@ def recounts(sheet: Sheet, roles: Roles, groupings: list[Column]) -> Iterator[st
         "SELECT 1 FROM typed GROUP BY experiment, arm, segment HAVING count(*) > 1"
     ):
         yield f"{name!r} is a running total: keep only each arm's last row, or give daily figures"
+    elif roles.given.tries is None and _only_grows(sheet):
+        yield (
+            f"{name!r} and the rewards only ever grow, so they could be running totals: keep only "
+            f"each arm's last row if so, or give --tries {name!r} if each row stands for itself"
+        )
     for column in groupings:
         # A report with a row for each metric repeats the arm's visitors.
         (repeats,) = sheet.first(
@@ -82,6 +88,20 @@ def recounts(sheet: Sheet, roles: Roles, groupings: list[Column]) -> Iterator[st
                 f"again: give --experiment-column {column.name!r} to keep them apart, or "
                 f"--ignore {column.name!r} to add them up"
             )
+
+
+def _only_grows(sheet: Sheet) -> bool:
+    """Whether every arm has many rows, none lower than the one before, that end well above."""
+    (grows,) = sheet.first(
+        f"""SELECT bool_and(grows) FROM (
+                SELECT count(*) >= {_GROWING_ROWS} AND bool_and(rises)
+                       AND max(tries) >= 3 * min(tries) AND max(reward) > 0 AS grows
+                FROM (SELECT *, tries >= lag(tries) OVER own
+                                AND reward >= lag(reward) OVER own AS rises FROM typed
+                      WINDOW own AS (PARTITION BY experiment, arm, segment ORDER BY time, n))
+                GROUP BY experiment, arm, segment)"""
+    )
+    return bool(grows)
 
 
 def _one_each(sheet: Sheet) -> bool:
