@@ -44,6 +44,15 @@ def test_counts_and_open_tries_are_adopted():
     assert site.of("mean") == pytest.approx({"a": 0.2, "b": 0.1}, rel=0.2)
 
 
+def test_a_restart_among_open_tries_keeps_their_evidence_once_they_close():
+    site = Site(["a", "b"], step=1, window="10s", floor=0.5)
+    site.visit({"a": 0.35, "b": 0.1}, 3)
+    site.send(event("adjust", id="repair", changes=[{"arm": "b", "wins": -1}]))
+    site.engine.advance(1000 * (site.now + 60))
+    assert site.of("alpha")["a"] > 0.7 * site.of("wins")["a"]
+    assert site.of("mean")["a"] == pytest.approx(site.of("wins")["a"] / 150, rel=0.2)
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("lag", [0, 4])
 def test_a_poor_arm_launched_with_a_sale_does_not_keep_the_traffic(seed, lag):

@@ -93,11 +93,12 @@ def start(experiment: Record, now: int, overall: Array) -> None:
     experiment.paused, state.started_at, state.stepped_at = False, now, NONE
     curve = delay_curve(experiment, segments_of(experiment)[ROOT].tick, now)
     sums, periods = _sums_by_period(experiment, overall, now), periods_of(experiment)
-    for row in range(len(sums)):
-        time = periods[row].start if row < len(sums) - 1 else now
-        _add_sums(experiment, sums[row], min(time, now - 1))
+    for row in range(len(sums) - 1):
+        _add_sums(experiment, sums[row], periods[row].start)
         retire(experiment, curve, now)
-    state.sealed, state.heard_at = state.queued > 0, now
+    # The open tries share an epoch with the recent wins, some of which are theirs.
+    state.sealed = True
+    _add_sums(experiment, sums[-1], now)
     for arm, tries in enumerate(evidence(experiment, ROOT, curve, now)[1]):
         if tries > 0:
             add_tries(experiment, state, arms, arm, now, tries, False)

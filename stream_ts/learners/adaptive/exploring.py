@@ -49,6 +49,8 @@ def set_policy(experiment: Record, state: Record, now: int, policy: Record) -> N
         policy.exploration = (1 - grown) * first + grown * _EXPLORATION[1]
         policy.optimism = (1 - grown) * _OPTIMISM[0] + grown * _OPTIMISM[1]
         checking = _CHECKING_WINS * state.wins**2 / (state.wins + _CHECKING_FROM) ** 3
+        if experiment.slate_tries[0] + experiment.slate_tries[1] > 0:
+            checking = 0.0  # A slate's low positions do that for less.
         policy.uniform = max(policy.uniform, checking, _cautious_share(experiment, state, now))
 
 

@@ -76,7 +76,7 @@ def _fit_to_beliefs(arms: Array, likeliest: int, average: Array) -> tuple[float,
 @kernel
 def load(state: Record, arms: Array, cells: Array, maturities: Array) -> tuple[Array, float]:
     """The filters as of the queue's start, with priors for new arms, and the arms' spread."""
-    average = np.zeros(FILTERS, BELIEF)
+    average: Array = np.zeros(FILTERS, BELIEF)
     spread, lead = _fit_to_beliefs(arms, state.progress.weights.argmax(), average)
     if spread == 0:
         mean, spread = _fit_to_queue(state, arms, maturities)
