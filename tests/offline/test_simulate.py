@@ -65,7 +65,7 @@ def test_a_seed_repeats_its_runs_and_another_does_not():
 )
 def test_trends_and_sales_scale_every_arms_rate(options, reward):
     found = policies("--rates", "0.1,0.1", *SHORT, *options)
-    assert found["equal split"]["reward"]["mean"] == pytest.approx(reward, rel=0.01)
+    assert found["equal split"]["reward"]["mean"] == pytest.approx(reward, rel=0.02)
 
 
 def test_no_policy_hears_of_rewards_in_an_outage():

@@ -34,11 +34,11 @@ class Worker:
         )
         self.metrics = Metrics(self.member)
 
-    def take(self, *events, save=True):
+    def take(self, *events, save=True, time_ms=1000):
         shard = self.owned.shard
         offsets = range(shard.position, shard.position + len(events))
         values = [json.dumps(event).encode() for event in events]
-        shard.take(Records(list(offsets), [1000] * len(events), values, offsets.stop))
+        shard.take(Records(list(offsets), [time_ms] * len(events), values, offsets.stop))
         if save:
             self.owned.end_save(self.owned.begin_save())
 
@@ -107,8 +107,8 @@ def test_states_goals_warnings_and_moved_users_are_exported(worker):
 def test_deleted_experiments_and_folded_arms_have_no_series(worker):
     worker.take(event("experiment", "gone", arms=["a"]), event("experiment", arms=list(range(300))))
     assert len(worker.scrape("wins_total", "experiment", "arm")) == 301
-    worker.take(event("delete", "gone"), event("experiment", arms=["new"], ts=2))
-    worker.take(event("experiment", arms=["new", "newer"], ts=1e6))
+    worker.take(event("delete", "gone"), event("experiment", arms=["new"]))
+    worker.take(event("experiment", arms=["new", "newer"]), time_ms=10**10)
     arms = worker.owned.shard.engine.report()["experiments"]["x"]["arms"]
     assert len(arms) < 300
     assert worker.scrape("wins_total", "experiment", "arm").keys() == {("x", arm) for arm in arms}
