@@ -45,7 +45,7 @@ _SPEED = {
     "recovery": recovery,
 }
 _FREE_DISK_SOON = {"log.segment.delete.delay.ms": 1000}
-_PARTS = [*_SPEED, "learning", "coverage"]
+_PARTS = [*_SPEED, "learning", "contextual", "coverage"]
 _ROWS = "\n\n".join(f"{part}: {', '.join(module.NAMES)}" for part, module in _SPEED.items())
 
 

@@ -90,7 +90,9 @@ def test_equal_arms_have_equal_propensities_at_every_position(arms, count, recor
 def test_slates_are_ranked_by_one_beta_draw_an_arm(exploration):
     shapes = (np.array(COUNTS["young"]) + 1) / exploration
     ranked = np.argsort(-np.random.default_rng(0).beta(*shapes.T, (100_000, len(shapes))))
-    engine = engine_with({None: COUNTS["young"]}, trial="impression", exploration=exploration)
+    engine = engine_with(
+        {None: COUNTS["young"]}, trial="impression", exploration=exploration, learner="textbook"
+    )
     for decision in decide(engine, 20, count=3):
         for position, slot in enumerate(decision["slate"]):
             expected = (ranked[:, position] == int(slot["arm"])).mean()

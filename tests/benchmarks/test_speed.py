@@ -11,10 +11,11 @@ from stream_ts import Engine
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_a_workload_has_its_share_of_rewards_and_every_event_applies(name):
     workload = WORKLOADS[name]
-    events = list(workload.traffic(3000))
-    assert events == list(workload.traffic(3000))
-    kinds = Counter(event["type"] for event in events[2000:])
-    assert kinds["reward"] == 1000 // workload.period
+    length = max(3000, 200 * workload.period)
+    events = list(workload.traffic(length))
+    assert events == list(workload.traffic(length))
+    kinds = Counter(event["type"] for event in events[-900:])
+    assert kinds["reward"] == 900 // workload.period
 
     engine = Engine()
     decisions = engine.process(workload.setup() + events)

@@ -47,10 +47,11 @@ def test_a_busy_port_gives_one_message(tmp_path, command, option):
 
 
 def test_names_reach_the_terminal_as_text(capsys):
-    arm = dict.fromkeys(("selections", "wins", "losses", "pending"), 1234)
+    arm = dict.fromkeys(("selections", "wins", "losses", "pending", "reward_total"), 1234)
     arm |= dict.fromkeys(("mean", "low", "high", "p_best", "share"), 0.5) | {"active": True}
     arms = {"[red]x[/] :smile:": arm, "\x1b[2Jwipe\n": arm}
-    print_report({"experiments": {"[/bold]": {"arms": arms}}, "ledger": {"read": 7}})
+    state = {"learning": "on", "verdict": "winner", "warnings": [{"message": "\x1b[2J"}]}
+    print_report({"experiments": {"[/bold]": {"arms": arms} | state}, "ledger": {"read": 7}})
     shown = capsys.readouterr().out
     assert "\x1b" not in shown
     for text in ("[/bold]", "[red]x[/] :smile:", r"\x1b[2Jwipe\n", "1,234", "50.0%", "7 read"):

@@ -52,9 +52,9 @@ def test_useless_and_ever_new_features_cost_little():
         noise = {f"noise{at}": chance.random() for at in range(15)}
         return visitor(chance) | noise | {"session": str(chance.random()), str(chance.random()): 1}
 
-    site = Site()
-    assert hit_rate(site.run(4000, visitor=noisy)) > 0.85
-    assert site.report()["features"][0]["name"] == "device"
+    sites = list(map(Site, range(4)))  # How soon it finds the feature varies widely.
+    assert sum(hit_rate(site.run(4000, visitor=noisy)) for site in sites) / len(sites) > 0.85
+    assert {site.report()["features"][0]["name"] for site in sites} == {"device"}
 
 
 def test_a_new_arm_starts_from_arms_like_it():

@@ -27,7 +27,9 @@ def small_blocks(monkeypatch):
 
 def final_state(shard):
     shard.engine.advance(END_OF_TIME)
-    return shard.engine.ledger(), shard.engine.changed_models(everything=True)
+    return shard.engine.ledger(), {
+        one.name: one for one in shard.engine.changed_models(everything=True)
+    }
 
 
 @cache
@@ -160,6 +162,7 @@ def test_a_version_1_checkpoint_opens_whole(version_1):
     outputs = shard.take(records_of([{}] * 6 + [one | {"ts": 2} for one in later], 6))
     assert [(decision.id, decision.arm) for decision in outputs.decisions] == [("held", "c")]
     assert (counts(shard.engine), counts(shard.engine, "b")) == ((2, 2, 0, 0), (1, 1, 0, 0))
+    shard.engine.process([event("experiment", arms=["a", "b"], learner="textbook", prior=[2, 1])])
     assert shard.engine.report()["experiments"]["x"]["arms"]["a"]["alpha"] == 4
 
 

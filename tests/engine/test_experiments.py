@@ -43,7 +43,7 @@ def test_a_slate_is_as_long_as_the_eligible_arms_allow():
 
 
 def test_an_adjustment_applies_once_and_takes_no_count_below_zero():
-    engine = engine_with()
+    engine = engine_with(learner="textbook")
     add = event("adjust", id="seed", changes=[{"arm": "a", "wins": 30, "losses": 70, "segment": 1}])
     engine.process([add, add])
     figures = engine.report()["experiments"]["x"]["arms"]["a"]

@@ -11,6 +11,7 @@ from stream_ts.errors import StreamTsError
 from stream_ts.kafka.follower import Follower
 from stream_ts.kafka.publisher import Publisher
 from stream_ts.worker.fetcher import Fetcher, OutOfRange
+from stream_ts.worker.plan import Plan
 from tests.support import read_topic
 from tests.worker.looking import configure, write
 
@@ -79,11 +80,12 @@ def test_a_follower_forgets_a_key_whose_tombstone_comes_in_a_later_fetch(connect
 
 def fetch(connection, scenario):
     async def main():
-        fetcher = Fetcher(connection, lambda: asyncio.sleep(0))
-        try:
-            return await asyncio.wait_for(scenario(fetcher), 90)
-        finally:
-            fetcher.read({})
+        async with Publisher(connection) as publisher:
+            fetcher = Fetcher(Plan(connection, 1), publisher)
+            try:
+                return await asyncio.wait_for(scenario(fetcher), 90)
+            finally:
+                fetcher.read({})
 
     return asyncio.run(main())
 
