@@ -39,6 +39,7 @@ def run(kafka: LocalKafka, plan: Plan) -> Iterator[str]:
         "stream_ts, --processes 2": (release.HERE, "--processes=2"),
         f"stream_ts {release.VERSION}": (release.source_tree(),),
     }
+    _cost(kafka, Plan(), release.HERE)  # A new broker takes this long to reach its speed.
     runs = [[_cost(kafka, plan, *server) for server in servers.values()] for _ in plan.rounds()]
     costs = list(map(medians, zip(*runs, strict=True)))
     rows = [

@@ -191,7 +191,7 @@ class Engine:
                 start = index + is_control
                 if not is_control:
                     entry = self.experiments.find(event.experiment)
-                    folding.fold_idle_segments(entry, self.store, self._time(times[index]))
+                    folding.fold_idle_segments(entry, self.store, times[index])
             try:
                 if is_control:
                     self._control(event, times, batch, index, outputs)

@@ -57,17 +57,17 @@ def fold_arms(entry: Entry, store: Store, live: int, time: int) -> None:
 
 def may_have_idle(entry: Entry, time: int) -> bool:
     """Whether a new segment at this time is the moment to look for idle ones."""
+    if time < entry.profile.fold_after:  # As that of an event without a time always is.
+        return False
     most = most_segments(len(entry.settings.arms), len(entry.profile.arms))
-    is_due = time == NONE or time >= entry.profile.fold_after
-    return is_due and len(entry.segments) >= min(_KEPT_SEGMENTS, most)
+    return len(entry.segments) >= min(_KEPT_SEGMENTS, most)
 
 
 def fold_idle_segments(entry: Entry, store: Store, time: int) -> None:
-    if time >= entry.profile.fold_after:
-        since = time - max(_IDLE_MS, entry.settings.window_ms())
-        active = entry.bandit.used("segments")["active"][1:]
-        fold_segments(entry, store, int(np.count_nonzero(active > since)))
-        entry.profile.fold_after, entry.encoded = time + _LOOK_MS, None
+    since = time - max(_IDLE_MS, entry.settings.window_ms())
+    active = entry.bandit.used("segments")["active"][1:]
+    fold_segments(entry, store, int(np.count_nonzero(active > since)))
+    entry.profile.fold_after, entry.encoded = time + _LOOK_MS, None
 
 
 def fold_segments(entry: Entry, store: Store, most: int) -> None:
