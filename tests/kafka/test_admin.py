@@ -122,7 +122,9 @@ def test_a_compacted_source_needs_a_lag_of_a_day(connection, policy):
     assert check_source(connection, f"{connection.name}.plain") is None
 
 
-def test_the_host_programs_kafka_logs_go_on(connection, caplog):
+def test_the_host_programs_kafka_logs_go_on(connection, caplog, monkeypatch):
+    # A command that an earlier test ran in this process has muted them.
+    monkeypatch.setattr(logging.getLogger("kafka"), "propagate", True)
     ensure_topics(connection, 1)
     logging.getLogger("kafka.consumer").warning("the host's own")
     assert logging.getLogger("kafka").propagate
