@@ -57,10 +57,10 @@ def test_apply_tail_and_status_follow_an_install(connection, processes, tmp_path
     reject = run("tail", "--rejects", "--from-start", "--count", 1, connection=connection).stdout
     assert json.loads(reject)["original"] == "{oops"
 
-    config.write_text(f"[experiments.home]\narms = {list(range(9999))}")
+    config.write_text(f"[experiments.home]\narms.a.features.{'x' * 300} = 1")
     refused = run("apply", config, connection=connection, check=False)
     assert refused.returncode == 1
-    assert "'home': experiment 'home' would have had 10001 arms" in refused.stderr
+    assert "has 300 characters: shorten it" in refused.stderr
 
 
 def test_up_keeps_its_counts_outlives_its_worker_and_stops_whole(processes, tmp_path):
