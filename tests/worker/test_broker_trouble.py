@@ -31,9 +31,10 @@ def test_state_is_recovered_from_a_changelog_that_kafka_has_compacted(install, c
 
     def compacted():
         offsets = [record.offset() for record in read_topic(connection, changelog)]
-        return len(offsets) < max(offsets) / 2
+        # Each checkpoint replaces a page and a head. Its rows, and the last tombstones, stay.
+        return len(offsets) < 0.85 * max(offsets)
 
-    install.wait("Kafka to remove half the changelog", compacted)
+    install.wait("Kafka to remove replaced checkpoints", compacted)
     produce(connection, events("click", "x", range(12_000)) + events("request", "x", [0]))
     install.start_worker()
     truth = assert_exact(install)
