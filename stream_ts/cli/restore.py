@@ -8,7 +8,6 @@ from stream_ts.cli.options import FILE, kafka_options, note
 from stream_ts.kafka.connection import Connection
 from stream_ts.local.progress import step
 from stream_ts.offline.backup.restore import restore, summary_of
-from stream_ts.offline.wording import listed
 
 
 @click.command("restore")
@@ -20,12 +19,15 @@ from stream_ts.offline.wording import listed
     help="For the new install.  [default: as many as the old one had]",
 )
 @click.option(
-    "--new-sources",
-    is_flag=True,
-    help="The source topics here are new, and have none of the old records: read all of them.",
+    "--new-source",
+    multiple=True,
+    metavar="TOPIC",
+    help="This source topic is not the old one, nor a copy with its offsets: read all of it.",
 )
 @kafka_options
-def command(connection: Connection, file: Path, partitions: int | None, new_sources: bool) -> None:
+def command(
+    connection: Connection, file: Path, partitions: int | None, new_source: tuple[str, ...]
+) -> None:
     """Make a new install from the FILE that `stream-ts backup` wrote. Start its workers afterwards.
 
     It may be on another cluster, and have another --name or partition count.
@@ -33,8 +35,8 @@ def command(connection: Connection, file: Path, partitions: int | None, new_sour
     with step("Restoring"):
         summary = summary_of(file)
         count = partitions or summary.partitions
-        restore(file, summary, connection, count, new_sources)
+        restore(file, summary, connection, count, new_source)
     note(f"{connection.name} has {summary.experiments:,} experiments in {count} partitions.")
-    if topics := sorted({source.topic for source in summary.sources}):
-        where = "from their start" if new_sources else "on from where they were"
-        note(f"Give its workers the same --config, and they read these {where}: {listed(topics)}.")
+    for topic in summary.source_topics:
+        where = "from its start" if topic in new_source else "on from where it was"
+        note(f"Give its workers the same --config, and they read {topic} {where}.")

@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
+from xxhash import xxh32_intdigest
 
 from stream_ts import limits
 from stream_ts.engine.batch import Batch
@@ -43,6 +44,10 @@ class Records(NamedTuple):
         (offsets, times, values, end), at = self, bisect_left(self.offsets, offset)
         before = Records(offsets[:at], times[:at], values[:at], min(offset, end))
         return before, Records(offsets[at:], times[at:], values[at:], end)
+
+    def checksum(self, index: int) -> int:
+        """Of one record's value and time, to know it again."""
+        return xxh32_intdigest(self.values[index] or b"", self.times[index] & 0xFFFFFFFF)
 
     def without(self, skipped: Collection[int]) -> "Records":
         offsets, times, values, end = self

@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 
 from msgspec.structs import replace
-from xxhash import xxh32_intdigest
 
 from stream_ts.engine import watermark
 from stream_ts.engine.routing import Records, Router
@@ -78,7 +77,7 @@ class Input:
         if not records.offsets[0] <= offset <= records.offsets[-1]:
             return False
         rest = records.split(offset)[1]
-        return rest.offsets[0] == offset and _checksum(rest, 0) != checksum
+        return rest.offsets[0] == offset and rest.checksum(0) != checksum
 
     def take_again(self, records: Records, broker_timed: bool) -> Records:
         """Of records that were read before, those to route again, and move on past them."""
@@ -94,7 +93,7 @@ class Input:
         if records.end < self.position:
             records = records._replace(end=self.position)
         if records.offsets and records.end >= self.earlier.position:
-            self._last_record = records.offsets[-1], _checksum(records, -1)
+            self._last_record = records.offsets[-1], records.checksum(-1)
         if not broker_timed:
             # Kafka took these after this partition was last seen to be empty.
             records = records._replace(times=_held(records.times, self._until.at(self.position)))
@@ -149,10 +148,6 @@ class Input:
         self.again_from = offset if offset < self.position else None
         if self.again_from is None:
             self._sent_before_gap = []
-
-
-def _checksum(records: Records, index: int) -> int:
-    return xxh32_intdigest(records.values[index] or b"", records.times[index] & 0xFFFFFFFF)
 
 
 def _held(times: Sequence[int], since: int) -> Sequence[int]:

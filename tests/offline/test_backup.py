@@ -5,18 +5,21 @@ import re
 import shlex
 import time
 from dataclasses import replace
+from itertools import starmap
 
 import pytest
 from confluent_kafka import Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewPartitions
+from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 from stream_ts.engine.routing import Router, home_of
 from stream_ts.events.codec import encode
 from stream_ts.kafka.admin import ensure_source_topics, ensure_topics
 from stream_ts.kafka.reading import end_offsets
+from stream_ts.local.broker import LocalKafka
 from stream_ts.offline.backup.format import Summary, framed
 from tests.offline.logs import counts, event, invoke, replayed
 from tests.support import ROOT, produce, read_topic, run, wait_for
+from tests.worker.looking import write
 
 NAMES = ["home", "cart", "mail", "shelf"]
 SOURCE = """
@@ -111,18 +114,73 @@ def test_a_restore_counts_each_event_once_wherever_it_was(connection, processes,
     assert "restored from a backup" in invoke("export", connection=new).stderr
 
 
+def test_on_another_cluster_only_a_true_copy_of_a_source_goes_on_from_its_offsets(
+    connection, processes, tmp_path
+):
+    copied, other = (f"{connection.name}-{name}" for name in ("copied", "other"))
+    config, file = tmp_path / "sources.toml", tmp_path / "backup"
+    config.write_text(SOURCE % copied + SOURCE.replace("orders", "more") % other)
+    create(connection, {copied: 2, other: 1})
+    worker = processes.worker(connection, "--partitions", 2, "--config", config)
+    settings = {"arms": ["a", "b"], "window": "1d", "reward": "amount"}
+    produce(connection, [event("experiment", experiment=name, **settings) for name in NAMES])
+    produce(connection, visits(range(30)))
+    status(connection)
+    append(connection, copied, orders(range(5)), sent := round(time.time() * 1000))
+    append(connection, other, orders(range(5, 10)))
+    wait_for(lambda: status(connection)["ledger"]["read"] == 164)
+    assert worker.stop() == 0
+    invoke("backup", "-o", file, connection=connection)
+
+    with LocalKafka(tmp_path / "second") as kafka:
+        new = replace(connection, broker=kafka.address, name="moved")
+
+        def refusal(*options):
+            return invoke("restore", file, *options, connection=new, fails=True).stderr
+
+        assert f"has no topic {copied}" in refusal()
+        create(new, {copied: 1, other: 1})  # Nothing was ever read of the partition that it lacks.
+        assert "ends at offset 0, but was read up to 20" in refusal()
+        append(new, copied, orders(range(5)), sent)
+        append(new, other, orders(range(10, 20)))
+        assert re.search(f"another record at offset 19.*--new-source {other} .*since", refusal())
+        assert "the backup's source topics are" in refusal("--new-source", "typo")
+        assert "has no topic" in invoke("status", connection=new, fails=True).stderr
+
+        invoke("restore", file, "--partitions", 3, "--new-source", other, connection=new)
+        append(new, copied, orders(range(20, 23)))
+        produce(new, [event("experiment", experiment="quick", arms=["a"], window=0.1)])
+        produce(new, [event("request", None, 1, "quick")])
+        processes.worker(new, "--config", config)
+        wait_for(lambda: sum(sums(status(new), "losses")) == 1)
+        after = status(new)
+        assert sorted(sums(after, "reward_total")) == [0, *[230] * 4]
+        assert after["ledger"]["read"] == after["ledger"]["applied"] == 164 + 54
+
+
+def create(connection, partitions):
+    admin = AdminClient({"bootstrap.servers": connection.broker})
+    for creating in admin.create_topics(list(starmap(NewTopic, partitions.items()))).values():
+        creating.result(60)
+
+
+def append(connection, topic, records, time_ms=0):
+    """To the first partition, with the sender's time. 0 stands for now."""
+    producer = Producer({"bootstrap.servers": connection.broker, "max.in.flight": 1})
+    for record in records:
+        producer.produce(topic, json.dumps(record), partition=0, timestamp=time_ms)
+    assert producer.flush(60) == 0
+
+
 def route_as_a_worker_that_crashed(connection, source, records):
     """It had read these from the source, and delivered only the first, with no word of progress."""
     offset = end_offsets(connection, source)[0]
-    producer = Producer({"bootstrap.servers": connection.broker, "max.in.flight": 1})
-    for record in records:
-        producer.produce(source, json.dumps(record), partition=0)
+    append(connection, source, records)
     router = Router(source, 0, 2)
     raw = encode(event("reward", None, None, "home", user="u20", value=10))
     router.add(home_of("home", 2), offset, round(time.time() * 1000), raw)
     ((home, routed),) = router.take()
-    producer.produce(connection.topics.events, routed, partition=home)
-    assert producer.flush(60) == 0
+    write(connection, connection.topics.events, [(home, None, routed)])
 
 
 EMPTY = b"".join(framed([Summary("shop", "cluster", 1, 0, {}, [])]))

@@ -16,6 +16,7 @@ from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.model_reader import ModelReader
 from stream_ts.kafka.security import Security
 from stream_ts.local.applied import Applied
+from stream_ts.offline.backup.restore import summary_of
 from stream_ts.state.checkpoint import recover
 from tests.offline.logs import counts, event, invoke, read, replayed, write
 from tests.support import produce, read_topic, wait_for
@@ -115,7 +116,8 @@ def test_a_new_client_and_a_new_worker_carry_on(broker, processes, tmp_path):
     said = invoke("backup", "-o", tmp_path / "backup", connection=shop).stderr
     assert "4 experiments, and 11 events" in said
     copy = Connection(broker.address, "shop-copy", Security())
-    invoke("restore", tmp_path / "backup", "--partitions", 1, "--new-sources", connection=copy)
+    anew = [f"--new-source={topic}" for topic in summary_of(tmp_path / "backup").source_topics]
+    invoke("restore", tmp_path / "backup", "--partitions", 1, *anew, connection=copy)
     stored = {one.key().decode(): one.value() for one in read_topic(copy, copy.topics.changelog)}
     recover(shard := Shard(copy.topics.events, 0, 1), stored)
     assert counts(shard.engine.report()) == counts(old) and shard.engine.ledger() == old["ledger"]

@@ -58,6 +58,10 @@ class Summary(msgspec.Struct, tag="summary"):
     experiments: int = 0
     uncounted: int = 0
 
+    @property
+    def source_topics(self) -> list[str]:
+        return sorted({source.topic for source in self.sources})
+
 
 Item = Saved | Backlog | Summary
 

@@ -7,7 +7,7 @@ short, as it does any checkpoint that lacks its blocks.
 import asyncio
 import secrets
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -17,7 +17,7 @@ from stream_ts.engine.shard import Shard
 from stream_ts.engine.watermark import Progress
 from stream_ts.errors import Refused, StreamTsError
 from stream_ts.events.codec import encode
-from stream_ts.kafka.admin import cluster_id, ensure_topics, has_workers
+from stream_ts.kafka.admin import ensure_topics, has_workers
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.publisher import Publisher
 from stream_ts.kafka.reading import end_offsets
@@ -28,6 +28,7 @@ from stream_ts.offline.backup.format import (
     read_items,
     restored_mark,
 )
+from stream_ts.offline.backup.sources import going_on
 from stream_ts.state.checkpoint import Checkpoint, Writer
 from stream_ts.state.parts import carry_over, put_in
 
@@ -44,17 +45,19 @@ def summary_of(path: Path) -> Summary:
 
 
 def restore(
-    path: Path, summary: Summary, connection: Connection, partitions: int, new_sources: bool
+    path: Path,
+    summary: Summary,
+    connection: Connection,
+    partitions: int,
+    new_sources: Collection[str],
 ) -> None:
-    """With `new_sources`, workers read each source from its start."""
+    """Workers will read the topics in `new_sources` from their start."""
+    sources = [
+        replace(one, ends=[0] * partitions) for one in going_on(summary, connection, new_sources)
+    ]
     checkpoints = _checkpoints(path, summary, connection.topics.events, partitions)
     ensure_topics(connection, partitions)
     _require_unused(connection)
-    is_same_cluster = cluster_id(connection) == summary.cluster
-    sources = [
-        replace(one, ends=[0] * partitions, topic_id=one.topic_id if is_same_cluster else None)
-        for one in ([] if new_sources else summary.sources)
-    ]
     try:
         asyncio.run(_write(connection, _writes(path, connection, checkpoints, sources)))
     except (StreamTsError, TimeoutError) as error:
