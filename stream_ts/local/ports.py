@@ -10,8 +10,30 @@ from stream_ts.errors import StreamTsError
 
 HOST = "127.0.0.1"
 # Below the range that systems give to outgoing connections, one of which could otherwise take a
-# port while its server is starting or restarting. Shuffled once, so none is handed out twice.
-_candidates = iter(random.SystemRandom().sample(range(15_000, 32_000), 17_000))
+# port while its server is starting or restarting.
+_BLOCKS = [range(first, first + 50) for first in range(15_000, 32_000, 50)]
+_claims: list[socket.socket] = []
+
+
+def _claimed(block: range) -> range:
+    """The block, or none of it if another process has it.
+
+    A port looks free until its server has started, so a process hands out only ports of its own
+    blocks. It holds a block by the UDP port of its first number, which is freed however it ends.
+    """
+    claim = socket.socket(type=socket.SOCK_DGRAM)
+    try:
+        claim.bind((HOST, block.start))
+    except OSError:
+        claim.close()
+        return range(0)
+    _claims.append(claim)
+    return block
+
+
+_candidates = chain.from_iterable(
+    map(_claimed, random.SystemRandom().sample(_BLOCKS, len(_BLOCKS)))
+)
 
 
 def require_free(port: int, option: str) -> int:
@@ -27,7 +49,7 @@ def require_free(port: int, option: str) -> int:
 
 
 def free_port(preferred: int | None = None) -> int:
-    """A port that nothing listens on: `preferred`, if it is one."""
+    """`preferred`, if nothing listens on it. Or else a port that no other caller is given."""
     for port in chain([preferred] if preferred else [], _candidates):
         with suppress(StreamTsError):
             return require_free(port, "")
