@@ -5,11 +5,9 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from stream_ts.kafka.connection import Connection
-from stream_ts.kafka.security import Security
 from tests.browser.console import Console
-from tests.serving.install import Site
-from tests.support import Processes
+from tests.serving.install import running as running
+from tests.serving.install import site as site
 
 FLAGS = [
     "--disable-gpu",
@@ -47,20 +45,6 @@ def page(browser):
 @pytest.fixture(params=[390, 1280])
 def each_width(page, request):
     page.set_viewport_size({"width": request.param, "height": 800})
-
-
-@pytest.fixture(scope="package")
-def running(tmp_path_factory):
-    with Processes(tmp_path_factory.mktemp("console")) as processes:
-        yield processes
-
-
-@pytest.fixture(scope="package")
-def site(broker, running):
-    """A worker and a server. Each test makes experiments of its own."""
-    connection = Connection(broker.address, "console", Security())
-    running.worker(connection, "--partitions", 2)
-    return Site(connection, running.server(connection).port)
 
 
 @pytest.fixture

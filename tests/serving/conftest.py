@@ -1,23 +1,9 @@
 import pytest
 
-from stream_ts.kafka.connection import Connection
-from stream_ts.kafka.security import Security
 from tests.serving.install import LINKS, SECOND_ADMIN, TOKENS, Site
-from tests.support import Processes, free_port
-
-
-@pytest.fixture(scope="package")
-def running(tmp_path_factory):
-    with Processes(tmp_path_factory.mktemp("serving")) as processes:
-        yield processes
-
-
-@pytest.fixture(scope="package")
-def site(broker, running):
-    """A worker and a server. Each test makes experiments of its own."""
-    connection = Connection(broker.address, "serving", Security())
-    running.worker(connection, "--partitions", 2)
-    return Site(connection, running.server(connection).port)
+from tests.serving.install import running as running
+from tests.serving.install import site as site
+from tests.support import free_port
 
 
 @pytest.fixture(scope="package")

@@ -1,4 +1,4 @@
-"""An install as the serving tests use it."""
+"""An install as the tests of serving and of the console use it."""
 
 import http.client
 import json
@@ -8,8 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
+import pytest
+
 from stream_ts import Client
-from tests.support import read_topic, wait_for
+from stream_ts.kafka.connection import Connection
+from stream_ts.kafka.security import Security
+from tests.support import Processes, read_topic, wait_for
 
 TOKEN, ADMIN_TOKEN = "caller-0123456789abcdef", "admin-0123456789abcdef"
 TOKENS = {"STREAM_TS_TOKEN": TOKEN, "STREAM_TS_ADMIN_TOKEN": ADMIN_TOKEN}
@@ -82,3 +86,17 @@ class Site:
         records = read_topic(self.connection, self.connection.topics.events)
         events = [json.loads(record.value()) for record in records if record.key() == name.encode()]
         return [event for event in events if event["type"] != "experiment"]
+
+
+@pytest.fixture(scope="package")
+def running(tmp_path_factory):
+    with Processes(tmp_path_factory.mktemp("site")) as processes:
+        yield processes
+
+
+@pytest.fixture(scope="package")
+def site(broker, running):
+    """A worker and a server for one folder's tests. Each test makes experiments of its own."""
+    connection = Connection(broker.address, running.folder.name, Security())
+    running.worker(connection, "--partitions", 2)
+    return Site(connection, running.server(connection).port)
