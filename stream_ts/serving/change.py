@@ -14,6 +14,7 @@ from stream_ts.events.messages import Adjust, Delete, Experiment, Forget, Reset
 from stream_ts.events.settings import Settings
 from stream_ts.events.values import text
 from stream_ts.kafka.admin import has_workers
+from stream_ts.kafka.catch_up import reach_ends
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.feed import ModelFeed
 from stream_ts.kafka.reading import end_offsets, rejects_since
@@ -77,13 +78,8 @@ class Changer:
         Returns how many records they still lack.
         """
         homes = {home_of(name, self._feed.partition_count) for name in names}
-        ends = await asyncio.to_thread(
-            end_offsets, self._connection, self._connection.topics.events
-        )
         deadline = time.monotonic() + wait_s
-        while (lacking := self._feed.lacking(ends, homes)) and time.monotonic() < deadline:
-            await self._pause()
-        return lacking
+        return await reach_ends(self._connection, self._feed, self._pause, deadline, homes)
 
     def _send(self, sent: dict[bytes, str]) -> list[int]:
         """Returns the offsets from which any rejects of these events will be."""
