@@ -7,11 +7,11 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
-from stream_ts.engine.layout import OUTCOMES
 from stream_ts.engine.routing import home_of
 from stream_ts.engine.watermark import Progress
 from stream_ts.errors import StreamTsError
 from stream_ts.events.codec import UNREADABLE
+from stream_ts.join.layout import OUTCOMES
 from stream_ts.kafka.admin import partition_count
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.follower import Follower

@@ -8,10 +8,10 @@ import numpy as np
 
 from stream_ts.engine.batch import Batch, Outputs
 from stream_ts.engine.engine import Engine
-from stream_ts.engine.layout import OUTCOMES
 from stream_ts.engine.routing import home_of
 from stream_ts.events.messages import Reject
 from stream_ts.events.values import text
+from stream_ts.join.layout import OUTCOMES
 from stream_ts.model.model import Model
 from stream_ts.offline.logs.format import Header, partition_count
 from stream_ts.offline.logs.stretch import Stretch
