@@ -28,15 +28,20 @@ def _sizes(wins: float, total: float, squares: float) -> tuple[float, float, flo
 
 @kernel
 def _usual(overall: Array) -> tuple[float, float]:
-    """The size and scatter of a win. An arm whose total is mostly one order counts as one win."""
+    """The size and scatter of a win, as geometric means, which one arm cannot pull far.
+
+    An arm whose total is mostly one order counts as one win toward the size.
+    """
     weight = log_size = all_wins = all_scatter = 0.0
     for one in overall:
         wins, size, scatter = _sizes(one.wins, one.total, one.squares)
         if size > 0:
             weight += wins / (1 + scatter)
             log_size += wins / (1 + scatter) * math.log(size)
-            all_wins, all_scatter = all_wins + wins, all_scatter + wins * scatter
-    return (math.exp(log_size / weight), all_scatter / all_wins) if weight > 0 else (0.0, 0.0)
+            all_wins, all_scatter = all_wins + wins, all_scatter + wins * math.log1p(scatter)
+    if weight <= 0:
+        return 0.0, 0.0
+    return math.exp(log_size / weight), math.expm1(all_scatter / all_wins)
 
 
 @kernel

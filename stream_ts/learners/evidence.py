@@ -92,6 +92,8 @@ def add_earnings(experiment: Record, trial: Record) -> None:
         cell.hits[group] = max(0.0, cell.hits[group] + worth * trial.wins)
         cell.total = max(0.0, cell.total + worth * trial.total)
         cell.squares = max(0.0, cell.squares + worth * trial.squares)
+        if 2 * worth * trial.value**2 > cell.squares:
+            cell.peak_at = trial.time
         if is_open:
             segment.moved += 1
             age_cell(cell, segment.tick)

@@ -7,6 +7,7 @@ import numpy as np
 from stream_ts.arrays import NONE
 from stream_ts.compiled import Record, kernel
 from stream_ts.learners.delay import delay_curve
+from stream_ts.learners.freaks import capped
 from stream_ts.learners.layout import POSITIONS, ROOT, cells_of, segments_of
 from stream_ts.learners.posterior import in_units, units
 from stream_ts.learners.weighing import evidence, fading
@@ -72,12 +73,13 @@ def _fit_pooling(experiment: Record) -> None:
     segments = segments_of(experiment)
     root, now = segments[ROOT], experiment.clock
     curve = delay_curve(experiment, root.tick, now)
-    unit = units(experiment, evidence(experiment, ROOT, curve, now)[0])
+    overall = evidence(experiment, ROOT, curve, now)[0]
+    unit = units(experiment, capped(experiment, ROOT, overall, overall, now))
     # For each arm, over segments: how many, tries, wins, tries squared, wins squared over tries.
     sums = np.zeros((experiment.arms, 5))
     index = root.next
     while index != NONE:
-        found = evidence(experiment, index, curve, now)[0]
+        found = capped(experiment, index, evidence(experiment, index, curve, now)[0], overall, now)
         for arm in range(experiment.arms):
             tries, wins = found[arm].tries, in_units(found[arm], unit[arm])
             if tries >= 1:

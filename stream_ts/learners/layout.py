@@ -111,6 +111,7 @@ CELL = record(
     hits=("<f8", POSITIONS),
     total="<f8",
     squares="<f8",
+    peak_at="<i8",  # The time of the last try whose reward made up most of `squares`, or 0.
     unpaid=("<i4", RINGS * SLOTS),  # Recent tries that have not won, by age.
     tick="<i8",  # Where those rings stand.
     # The arm's settings, in the root's cells only.

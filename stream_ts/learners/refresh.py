@@ -15,6 +15,7 @@ from stream_ts.learners.contract import call_believe, call_step
 from stream_ts.learners.delay import delay_curve
 from stream_ts.learners.evidence import OPEN_TRY, touch
 from stream_ts.learners.fitting import refit
+from stream_ts.learners.freaks import capped
 from stream_ts.learners.layout import ROOT, cells_of, frozen_of, segments_of
 from stream_ts.learners.weighing import evidence
 
@@ -66,6 +67,8 @@ def believe(
     `policy` must start as the experiment's.
     """
     own, overall, in_flight = evidences
+    own = capped(experiment, index, own, overall, now)
+    overall = own if index == ROOT else capped(experiment, ROOT, overall, overall, now)
     call_believe(
         experiment.believe, (experiment, index, now, own, overall, in_flight, policy, posteriors)
     )
