@@ -67,7 +67,7 @@ class Publisher:
     """An idempotent producer that never gives up on an absent broker. Use it in `async with`.
 
     Once Kafka has refused a record, nothing more is sent, and `flush` and `room` raise. Deliveries
-    are noted only during those calls and `delivered`.
+    are noted only while someone waits.
     """
 
     def __init__(self, connection: Connection, linger_ms: int = 0) -> None:
@@ -176,16 +176,17 @@ class Publisher:
     async def delivered(self, queue: Queue, count: int) -> None:
         """Wait until Kafka has this many of a partition's records."""
         while queue.delivered < count:
-            await self._next_look()
+            await self.next_look()
 
     async def room(self, backlog_bytes: int = 8 * 1024 * 1024) -> None:
         """Wait until no more than this is undelivered."""
         if self.backlog_bytes > backlog_bytes // 2:
             self._poll()
         while self.backlog_bytes > backlog_bytes:
-            await self._next_look()
+            await self.next_look()
 
-    async def _next_look(self) -> None:
+    async def next_look(self) -> None:
+        """Wait until deliveries have been noted again, which is 50 ms at most."""
         if self._failure:
             raise self._failure
         self._look_soon()

@@ -9,17 +9,15 @@ from itertools import repeat, starmap
 
 import msgspec
 
-from stream_ts.engine.routing import home_of
 from stream_ts.errors import StreamTsError
 from stream_ts.kafka.publisher import Publisher
 from stream_ts.kafka.sending import put_events
+from stream_ts.serving.arrivals import Arrivals
 
 log = logging.getLogger(__name__)
 
 # Events gather for this long, so that a busy caller wakes the loop rarely.
 _LINGER_S = 0.02
-# Those that someone waits for leave at once, unless others left less than this long ago.
-_GATHER_S = 0.001
 # The rest is kept for rewards: a logged decision whose reward was dropped would count as a loss.
 _DECISIONS_PART = 0.75
 # With this much waiting, callers are keeping the interpreter from the sending thread.
@@ -60,9 +58,7 @@ class Outbox:
         self._asleep = True
         self._stirred = asyncio.Event()
         self._warned = -math.inf
-        self._stuck: dict[int, int] = {}
-        self._gathering: dict[tuple[int, float], asyncio.Task[bool]] = {}
-        self._gather_until = 0.0
+        self.arrivals = Arrivals(publisher, topic, partitions, self._hand_over)
 
     def put_decision(self, experiment: str, raw: bytes) -> bool:
         """False if there was no room. That is counted and logged."""
@@ -152,36 +148,3 @@ class Outbox:
             raise Undelivered(
                 f"after {timeout_s:g} s, {self.undelivered()} events have not reached Kafka {fate}"
             ) from None
-
-    def arrival(self, experiment: str, timeout_s: float) -> asyncio.Future[bool]:
-        """Whether Kafka gets this experiment's events within the time.
-
-        Requests that come together share one write, and this one future: do not cancel it.
-        """
-        key = home_of(experiment, self._partitions), timeout_s
-        if (arrival := self._gathering.get(key)) is None:
-            arrival = self._gathering[key] = self._loop.create_task(self._arrives(*key))
-        return arrival
-
-    async def _arrives(self, home: int, timeout_s: float) -> bool:
-        await asyncio.sleep(_GATHER_S if time.monotonic() < self._gather_until else 0)
-        self._gather_until = time.monotonic() + _GATHER_S
-        del self._gathering[home, timeout_s]
-        self._hand_over()
-        if (queue := self._publisher.queues.get((self._topic, home))) is None:
-            return True
-        try:
-            async with asyncio.timeout(timeout_s):
-                await self._publisher.delivered(queue, queue.put)
-        except TimeoutError:
-            self._stuck[home] = queue.delivered
-            return False
-        self._stuck.pop(home, None)
-        return True
-
-    def is_stuck(self, experiment: str) -> bool:
-        """Whether `arrival` has timed out for this experiment's partition, with no write since."""
-        if not self._stuck or (home := home_of(experiment, self._partitions)) not in self._stuck:
-            return False
-        queue = self._publisher.queues[self._topic, home]
-        return self._stuck[home] == queue.delivered < queue.put

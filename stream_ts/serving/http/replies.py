@@ -1,10 +1,8 @@
 """Replies: the headers that each carries, and how an error is told."""
 
-import asyncio
 import logging
 import re
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from stream_ts.errors import Refused, StreamTsError
 from stream_ts.events.codec import encode
@@ -58,25 +56,10 @@ _STATUSES = {
     "too_large": 413,
 }
 _MESSAGE_CHARS = 1000
-_T = TypeVar("_T")
 
 
 def reply(body: Any, status: int = 200, *headers: tuple[str, str]) -> Reply:
     return Reply(status, _JSON + headers, encode(body))
-
-
-def reply_after(awaited: asyncio.Future[_T], make: Callable[[_T], Reply]) -> asyncio.Future[Reply]:
-    """As `make(await awaited)`, without the cost of a task."""
-    later: asyncio.Future[Reply] = awaited.get_loop().create_future()
-
-    def finish(_: object) -> None:
-        try:
-            later.set_result(make(awaited.result()))
-        except (Exception, asyncio.CancelledError) as error:
-            later.set_result(error_reply(error))
-
-    awaited.add_done_callback(finish)
-    return later
 
 
 def field_of(refusal: Refused) -> str | None:

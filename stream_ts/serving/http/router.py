@@ -1,6 +1,7 @@
 """Finds a request's handler, and lets it through if its caller may use it."""
 
-from collections.abc import Awaitable, Iterable
+from collections.abc import Iterable
+from functools import lru_cache
 from urllib.parse import unquote
 
 from stream_ts.errors import Refused
@@ -8,9 +9,10 @@ from stream_ts.serving.http.access import Access, Role
 from stream_ts.serving.http.bodies import Problem
 from stream_ts.serving.http.replies import reply
 from stream_ts.serving.http.routes import NAME, Route
-from stream_ts.serving.http.wire import Call, Handler, Reply
+from stream_ts.serving.http.wire import Call, Handled, Handler
 from stream_ts.serving.signing import PREFIX
 
+_PATHS_KEPT = 256
 _Methods = dict[str, tuple[Handler, Role]]
 
 
@@ -22,6 +24,7 @@ class Router:
         self._paths: dict[tuple[str, ...], _Methods] = {}
         # Where in a path a name can stand.
         self._places: list[int] = []
+        self._found = lru_cache(_PATHS_KEPT)(self._find)
 
     def add(self, method: str, path: str, handler: Handler, role: Role) -> None:
         parts = tuple(path.split("/"))
@@ -36,11 +39,11 @@ class Router:
         for route in routes:
             self.add(route.method, route.path, getattr(handlers, route.handler), route.role)
 
-    def handle(self, call: Call) -> Reply | Awaitable[Reply]:
+    def handle(self, call: Call) -> Handled:
         access = self._access
         if access and not call.path.startswith(PREFIX):
             access.check_site(call)
-        methods = self._methods(call)
+        methods, call.name = self._found(call.method, call.path)
         if (found := methods.get(call.method)) is None:
             allowed = ",".join(sorted(methods))
             problem = Problem(f"{call.path} takes {allowed}, not {call.method}", "unknown_route")
@@ -49,18 +52,14 @@ class Router:
             access.check_role(call, found[1])
         return found[0](call)
 
-    def _methods(self, call: Call) -> _Methods:
-        """The methods of the call's path. It also sets the call's name."""
-        parts = call.path.split("/")
-        if "%" in call.path:
-            parts = list(map(unquote, parts))
+    def _find(self, method: str, path: str) -> tuple[_Methods, str]:
+        """The methods of a path, and the name in it."""
+        parts = list(map(unquote, path.split("/")))
         for place in self._places:
-            if place < len(parts) and parts[place]:
-                call.name, parts[place] = parts[place], NAME
-                if methods := self._paths.get(tuple(parts)):
-                    return methods
-                parts[place] = call.name
+            shape = *parts[:place], NAME, *parts[place + 1 :]
+            if place < len(parts) and parts[place] and shape in self._paths:
+                return self._paths[shape], parts[place]
         if methods := self._paths.get(tuple(parts)):
-            return methods
+            return methods, ""
         hint = ": see /openapi.json" if self._access else ""
-        raise Refused("unknown_route", f"there is no route {call.method} {call.path}{hint}")
+        raise Refused("unknown_route", f"there is no route {method} {path}{hint}")

@@ -1,7 +1,7 @@
 """The routes that take traffic: decisions, impressions and rewards."""
 
 import asyncio
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import asdict, astuple
@@ -14,8 +14,8 @@ from stream_ts.serving.decider import Decider
 from stream_ts.serving.drawer import Drawer
 from stream_ts.serving.http import bodies
 from stream_ts.serving.http.bodies import Answer, Logged, Problem, read_body, request_of
-from stream_ts.serving.http.replies import field_of, reply, reply_after
-from stream_ts.serving.http.wire import Call, Reply
+from stream_ts.serving.http.replies import field_of, reply
+from stream_ts.serving.http.wire import Call, Handled, Later, Reply
 from stream_ts.serving.outbox import Outbox, Undelivered
 from stream_ts.serving.reporter import Reporter
 from stream_ts.serving.sticky import Visit
@@ -28,7 +28,7 @@ class Traffic:
     def __init__(self, decider: Decider, reporter: Reporter, outbox: Outbox) -> None:
         self._decider, self._reporter, self._outbox = decider, reporter, outbox
 
-    def decide(self, call: Call) -> Reply | Awaitable[Reply]:
+    def decide(self, call: Call) -> Handled:
         body = read_body(call.body, bodies.DecideBody)
         drawer = self._decider.drawer(call.name)
         if type(body) is list:
@@ -39,7 +39,7 @@ class Traffic:
             return self._first_visit(call.name, made, dropped)
         if (arrival := self._arrival(call.name, dropped)) is None:
             return reply(_answer(made, False))
-        return reply_after(arrival, lambda logged: reply(_answer(made, logged)))
+        return Later(arrival, lambda logged: reply(_answer(made, logged)))
 
     async def _first_visit(self, name: str, visit: Visit, dropped: int) -> Reply:
         choice = await visit.arrival()
@@ -63,9 +63,9 @@ class Traffic:
     def _arrival(self, name: str, dropped: int) -> asyncio.Future[bool] | None:
         """Whether Kafka gets the decisions just made in time. None if there is no hope of it."""
         outbox = self._outbox
-        if outbox.dropped != dropped or outbox.is_stuck(name):
+        if outbox.dropped != dropped or outbox.arrivals.is_stuck(name):
             return None
-        return outbox.arrival(name, _DECISION_WAIT_S)
+        return outbox.arrivals.of(name, _DECISION_WAIT_S)
 
     async def _is_logged(self, name: str, dropped: int) -> bool:
         arrival = self._arrival(name, dropped)
@@ -98,12 +98,12 @@ class Traffic:
 
     def _id_for_a_retry(self, name: str) -> str:
         """Only an id makes a retry safe, and a caller learns this one only from a reply."""
-        if self._outbox.is_stuck(name):
+        if self._outbox.arrivals.is_stuck(name):
             raise Undelivered("Kafka is away, so this event was not taken: a retry is safe")
         return self._decider.new_id()
 
     async def _once_logged(self, names: Sequence[str], body: Logged, id: Any) -> Reply:
-        arrivals = [self._outbox.arrival(name, _EVENT_WAIT_S) for name in names]
+        arrivals = [self._outbox.arrivals.of(name, _EVENT_WAIT_S) for name in names]
         if all([await arrival for arrival in arrivals]):
             return reply(body)
         id = None if id is None else text(id)

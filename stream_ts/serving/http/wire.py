@@ -49,7 +49,15 @@ class Reply(msgspec.Struct, gc=False):
     body: bytes = b""
 
 
-Handler = Callable[[Call], Reply | Awaitable[Reply]]
+class Later(msgspec.Struct, gc=False):
+    """The reply is `make(await awaited)`. Requests can share one future, and need no task."""
+
+    awaited: asyncio.Future[Any]
+    make: Callable[[Any], Reply]
+
+
+Handled = Reply | Later | Awaitable[Reply]
+Handler = Callable[[Call], Handled]
 
 
 @lru_cache(maxsize=256)
@@ -74,10 +82,15 @@ class HttpConnection(asyncio.Protocol):
     ) -> None:
         self.deadline = time.monotonic() + _REQUEST_S
         self._handle, self._fail, self._open = handle, fail, open
+        # The request that is being read. The parser fills in its head with no call of Python.
+        self._url_parts: list[bytes] = []
+        self._fields: dict[bytes, bytes] = {}
+        self._body = bytearray()
+        self.on_url, self.on_header = self._url_parts.append, self._fields.__setitem__
         self._parser = HttpRequestParser(cast(Any, self))
         # Each request that has not been answered, and whether the connection outlives it.
         self._calls: deque[tuple[Call | Refused, bool]] = deque()
-        self._answering: asyncio.Future[Reply] | None = None
+        self._answering: Later | None = None
         self._writable, self._stopping = True, False
         self._received = 0
         self._in_body = False
@@ -109,6 +122,8 @@ class HttpConnection(asyncio.Protocol):
             self._parse(data)
         except HttpParserError as error:
             self._calls.append((Refused("bad_request", f"this is not HTTP/1.1: {error}"), False))
+        if self._received == len(data):  # A request has begun, and has not ended.
+            self.deadline = time.monotonic() + _REQUEST_S
         if self._received > (_DRAIN_BYTES if self._in_body else _HEAD_BYTES):
             self._calls.append((self._too_large(), False))
         self._work()
@@ -126,20 +141,11 @@ class HttpConnection(asyncio.Protocol):
             self._parser.feed_data(head + f"{lines}\r\n".encode("latin-1"))
             self._parse(data[offer.args[0] :])
 
-    def on_message_begin(self) -> None:
-        self._url, self._body = b"", bytearray()
-        self._headers: dict[str, str] = {}
-        self.deadline = time.monotonic() + _REQUEST_S
-
-    def on_url(self, part: bytes) -> None:
-        self._url += part
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        if not self._in_body:  # Trailers are ignored.
-            self._headers[name.decode().lower()] = value.decode("latin-1")
-
     def on_headers_complete(self) -> None:
-        self._in_body = True
+        self._in_body, self._url = True, b"".join(self._url_parts)
+        self._headers = {
+            name.decode().lower(): value.decode("latin-1") for name, value in self._fields.items()
+        }
         if "expect" in self._headers and not self._calls:
             self.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
@@ -156,6 +162,9 @@ class HttpConnection(asyncio.Protocol):
             path, _, query = self._url.decode(errors="replace").partition("?")
             call = Call(parser.get_method().decode(), path, query, self._headers, bytes(self._body))
         self._received, self._in_body = 0, False
+        self._url_parts.clear()
+        self._fields.clear()
+        self._body.clear()
         if not parser.should_upgrade():
             self._calls.append((call, parser.should_keep_alive()))
 
@@ -171,24 +180,29 @@ class HttpConnection(asyncio.Protocol):
                 reply = self._handle(call) if isinstance(call, Call) else self._fail(call)
             except Exception as error:
                 reply = self._fail(error)
-            if isinstance(reply, Reply):
+            if type(reply) is Reply:
                 self._send(reply)
-            else:
-                self.deadline = math.inf
-                self._answering = asyncio.ensure_future(reply)
-                self._answering.add_done_callback(self._answered)
+                continue
+            if type(reply) is not Later:
+                reply = Later(asyncio.ensure_future(cast(Any, reply)), lambda made: made)
+            self._answering, self.deadline = reply, math.inf
+            reply.awaited.add_done_callback(self._answered)
         if len(calls) > 1:
             transport.pause_reading()
         elif not transport.is_reading() and not transport.is_closing():
             transport.resume_reading()
 
-    def _answered(self, answer: asyncio.Future[Reply]) -> None:
-        self._answering = None
-        if not answer.cancelled():
-            error = answer.exception()
-            self._send(self._fail(error) if error else answer.result())
-            if self._calls:
-                self._work()
+    def _answered(self, awaited: asyncio.Future[Any]) -> None:
+        later, self._answering = self._answering, None
+        if later is None or awaited.cancelled():
+            return
+        try:
+            reply = later.make(awaited.result())
+        except Exception as error:
+            reply = self._fail(error)
+        self._send(reply)
+        if self._calls:
+            self._work()
 
     def _send(self, reply: Reply) -> None:
         call, keep_alive = self._calls.popleft()
