@@ -12,11 +12,12 @@ from typing import Annotated, Any
 import msgspec
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from stream_ts.compiled import Array, Record
+from stream_ts.compiled import Array, Record, kernel
 
 NONE = -1
 NEVER = 2**62
@@ -72,9 +73,30 @@ def _clear(_: Any, one: Any) -> Any:
     return types.none(one), build
 
 
+def _prefetch(_: Any, address: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        number = cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for_reading, in_every_cache, data = number(0), number(3), number(1)
+        place = builder.inttoptr(values[0], cgutils.voidptr_t)
+        builder.call(function, [place, for_reading, in_every_cache, data])
+        return context.get_dummy_value()
+
+    return types.none(types.int64), build
+
+
 # For kernels: view(address, length, dtype) is an array, and clear(record) zeroes every field.
 view: Callable[[int, int, Any], Array] = intrinsic(_view)
 clear: Callable[[Record], None] = intrinsic(_clear)
+# prefetch(address) has the processor start to fetch that memory. Any address is harmless.
+prefetch: Callable[[int], None] = intrinsic(_prefetch)
+
+
+@kernel
+def address_in(content: bytes) -> int:
+    """Of an argument's first byte."""
+    return np.int64(np.frombuffer(content, np.uint8).ctypes.data)  # type: ignore[return-value]
 
 
 class Hook:

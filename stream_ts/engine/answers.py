@@ -18,7 +18,8 @@ UNFORESEEN = Refused(
     "internal_error",
     "the event met an unforeseen error, which the worker's log has: please report it",
 )
-_FEW = 16
+_FEW = 64
+_UNUSUAL = "outcome", "is_slate", "returning"
 _REFUSALS = {
     FAILED: UNFORESEEN,
     layout.WRONG_ARM: Refused("wrong_arm", "the decision with this id does not have this arm"),
@@ -43,9 +44,13 @@ def read_answers(
     """The program's first operation is for the batch's event at `start`."""
     ids, decisions, decided = program.ids, outputs.decisions, outputs.decided
     is_plain = not (program.echoed or program.next_ids)
+    wanted = answers[answers["outcome"] != 0] if batch.silent else answers
+    if is_plain and len(wanted) >= _FEW and not any(wanted[name].any() for name in _UNUSUAL):
+        decisions += _single_choices(wanted, ids, entries)
+        decided += (wanted["operation"] + start).tolist()
+        return
     slate: list[Slot] | None = None
     last = None
-    wanted = answers[answers["outcome"] != 0] if batch.silent else answers
     for at, outcome, number, segment, arm, is_slate, holdout, returning, chance in _rows(wanted):
         if outcome:
             refusal = _REFUSALS.get(outcome) or nothing_eligible(entries[number].name)
@@ -64,6 +69,25 @@ def read_answers(
         decided.append(start + at)
         if returning or not is_plain:
             _complete(decision, program, at, returning)
+
+
+def _single_choices(answers: Array, ids: list[str], entries: Sequence[Any]) -> list[Decision]:
+    """The usual answers, in half the time of the loop that takes any."""
+    names = "operation", "experiment", "segment", "arm", "holdout", "propensity"
+    return [
+        Decision(
+            (entry := entries[number]).name,
+            ids[at],
+            entry.arm_names[arm],
+            chance or None,
+            None,
+            entry.segment_names[segment],
+            holdout,
+        )
+        for at, number, segment, arm, holdout, chance in zip(
+            *(answers[name].tolist() for name in names), strict=True
+        )
+    ]
 
 
 def _rows(answers: Array) -> Any:

@@ -1,9 +1,7 @@
 """What passes between Python and the compiled loop: operations in, answers out."""
 
-from stream_ts.arrays import NEVER as NEVER
 from stream_ts.arrays import NONE, Hash, packing, record
 from stream_ts.choice.offer import Asking
-from stream_ts.join.layout import OUTCOMES as OUTCOMES
 
 # The kinds of operation. Each event becomes one.
 SKIP = 0  # It has been refused.
@@ -48,6 +46,9 @@ class Operation(Asking, gc=False):
 
 OPERATION, pack = packing(Operation)
 
+# The 128-bit hash of an operation's id.
+HASH = record(key="<u8", check="<u4", unused="<u4")
+
 # One position of a decision to publish, or a refusal if `outcome` is one.
 ANSWER = record(
     operation="<i4",
@@ -81,4 +82,5 @@ MACHINE = record(
     places=("<i8", 2),
     answers=("<i8", 2),
     tables=("<i8", 2),
+    slots=("<i8", 2),  # Room for the longest slate.
 )

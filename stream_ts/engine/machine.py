@@ -6,8 +6,7 @@ emits then go to their experiments' counts and learners.
 
 import numpy as np
 
-from stream_ts import limits
-from stream_ts.arrays import view
+from stream_ts.arrays import address_in, view
 from stream_ts.choice.layout import SLOT
 from stream_ts.choice.request import candidates_of
 from stream_ts.compiled import Array, Record, kernel, one_signature
@@ -16,6 +15,7 @@ from stream_ts.engine.deciding import decide, new_answer
 from stream_ts.join.closing import close_windows
 from stream_ts.join.emit import emit_incident
 from stream_ts.join.layout import APPLIED, REFUSALS, REJECTED, STORE, joins_of, trials_of
+from stream_ts.join.lookahead import look_ahead
 from stream_ts.join.notes import features_of
 from stream_ts.join.rewards import join_impression, join_outcome, join_reward, join_user_reward
 from stream_ts.join.store import has_room
@@ -24,6 +24,7 @@ from stream_ts.learners.learning import move_clock, needs_period, take_trial
 from stream_ts.trial import SEGMENT_OVERFLOW
 
 NO_TIME = -1
+_OPERATION_BYTES = layout.OPERATION.itemsize
 
 
 @kernel
@@ -117,21 +118,21 @@ def run(
     It stops early when an array needs emptying or growing. If `closes`, the watermark follows the
     events' times.
     """
-    machine, room = machines[0], np.empty(limits.SLATE_LENGTH, SLOT)
+    machine = machines[0]
+    room = view(machine.slots[0], machine.slots[1], SLOT)
     store, event = view(machine.store, 1, STORE)[0], machine.event
-    operations, halves = np.frombuffer(program, layout.OPERATION), np.frombuffer(hashes, np.uint64)
-    moments, first_operand = (
-        np.frombuffer(times, np.int64),
-        np.frombuffer(operands, np.uint8).ctypes.data,
-    )
+    operations = view(address_in(program), len(program) // _OPERATION_BYTES, layout.OPERATION)
+    hashed = view(address_in(hashes), len(operations), layout.HASH)
+    moments, first_operand = np.frombuffer(times, np.int64), address_in(operands)
     machine.answer_count = machine.answers_before = 0
     _pass_on_trials(machine, store)
     while machine.operation < len(operations):
         index = machine.operation
         machine.event = operations[index]
+        look_ahead(store, operations, hashed, index)
         if event.kind != layout.SKIP:
             event.time = store.clock if moments[index] == NO_TIME else moments[index]
-            event.key, event.check = halves[2 * index], np.uint32(halves[2 * index + 1])
+            event.key, event.check = hashed[index].key, hashed[index].check
             store.clock = max(store.clock, event.time)
             if closes:
                 store.watermark = store.clock
@@ -139,11 +140,11 @@ def run(
             if (
                 (closes and not _close(machine, store, store.clock))
                 or not has_room(store, event.words)
-                or machine.answer_count + limits.SLATE_LENGTH >= machine.answers[1]
+                or machine.answer_count + len(room) >= machine.answers[1]
                 or needs_period(experiment, event.time)
             ):
                 return machine.answer_count, False
-            machine.operands = np.int64(first_operand) + 8 * machine.operand
+            machine.operands = first_operand + 8 * machine.operand
             machine.operand += event.words
             machine.is_running = True
             _apply(machine, store, experiment, room)

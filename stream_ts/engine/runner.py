@@ -7,7 +7,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from xxhash import xxh3_128_digest
 
+from stream_ts import limits
 from stream_ts.arrays import address_of
+from stream_ts.choice.layout import SLOT
 from stream_ts.compiled import Array
 from stream_ts.engine import layout, machine
 from stream_ts.engine.experiments import Experiments
@@ -31,6 +33,8 @@ class Runner:
         fields["store"] = address_of(store.record)
         fields["answers"] = address_of(self._answers), len(self._answers)
         fields["tables"] = address_of(self._tables), len(self._tables)
+        self._slots = np.zeros(limits.SLATE_LENGTH, SLOT)
+        fields["slots"] = address_of(self._slots), len(self._slots)
         self._places: Array | None = None
         self._silent = False
 

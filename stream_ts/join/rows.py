@@ -18,7 +18,7 @@ from stream_ts.join.notes import free_note, note_of, pass_note
 
 
 @kernel
-def _bucket(store: Record, experiment: int, key: np.uint64) -> int:
+def bucket_of(store: Record, experiment: int, key: np.uint64) -> int:
     spread = np.uint64(experiment) * np.uint64(0x9E3779B1)
     return np.int64((key + spread) & np.uint64(store.buckets[1] - 1))  # type: ignore[return-value]
 
@@ -37,7 +37,7 @@ def _search(store: Record, at: int, experiment: int, key: np.uint64, check: int)
 @kernel
 def first_with(store: Record, experiment: int, key: np.uint64, check: int) -> int:
     """A row that is filed under this id or user, or NONE. They come in no fixed order."""
-    first = buckets_of(store)[_bucket(store, experiment, key)]
+    first = buckets_of(store)[bucket_of(store, experiment, key)]
     return _search(store, first, experiment, key, check)
 
 
@@ -70,14 +70,14 @@ def is_near(store: Record, at: int, time: int) -> bool:
 @kernel
 def file_row(store: Record, at: int) -> None:
     row, buckets = rows_of(store)[at], buckets_of(store)
-    bucket = _bucket(store, row.experiment, row.key)
+    bucket = bucket_of(store, row.experiment, row.key)
     row.chain, buckets[bucket] = buckets[bucket], at
 
 
 @kernel
 def unfile_row(store: Record, at: int) -> None:
     rows, buckets = rows_of(store), buckets_of(store)
-    bucket = _bucket(store, rows[at].experiment, rows[at].key)
+    bucket = bucket_of(store, rows[at].experiment, rows[at].key)
     if buckets[bucket] == at:
         buckets[bucket] = rows[at].chain
     else:

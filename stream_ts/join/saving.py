@@ -7,8 +7,11 @@ import numpy as np
 from stream_ts.arrays import NONE, view
 from stream_ts.compiled import Array, Record, kernel
 from stream_ts.join.layout import CHANGED, NOTED, ROW, SAVED, SPENT, queues_of, rows_of
+from stream_ts.join.lookahead import fetch_bucket
 from stream_ts.join.notes import copy_words, free_note, resize_note, words_of
 from stream_ts.join.rows import enqueue, file_row, first_with, new_row, next_alike, unfile_row
+
+_AHEAD = 24  # A queue's rows mostly lie one after another.
 
 
 class Saved(NamedTuple):
@@ -145,6 +148,8 @@ def refile(stores: Array) -> None:
     for queue in queues_of(store):
         at = queue.head
         while at != NONE:
+            soon = rows_of(store)[min(at + _AHEAD, store.touched_rows - 1)]
+            fetch_bucket(store, soon.experiment, soon.key)
             if not rows_of(store)[at].flags & SPENT:
                 file_row(store, at)
             at = rows_of(store)[at].next

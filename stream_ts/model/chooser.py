@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_128_digest
 
-from stream_ts.arrays import NONE, address_of, packing, view
+from stream_ts.arrays import NONE, address_in, address_of, packing, view
 from stream_ts.choice.draw import choose_plain, set_plain_shares, whole_table
 from stream_ts.choice.layout import POSTERIOR, SCORER, SLOT
 from stream_ts.choice.offer import Asking, arm_features, hash_of_user, nothing_eligible, write_offer
@@ -47,19 +47,14 @@ def _plain(policies: Array, posteriors: Array, key: int) -> tuple[int, float, bo
     return slots[0].arm if count else NONE, slots[0].propensity, held and not policies[0].concluded
 
 
-@kernel
-def _address(packed: bytes) -> int:
-    """Of a request's record. Its operands follow."""
-    return np.int64(np.frombuffer(packed, np.uint8).ctypes.data)  # type: ignore[return-value]
-
-
 @one_signature
 @kernel
 def _choose(
     policies: Array, posteriors: Array, table: Array, scorers: Array, packed: bytes, slots: Array
 ) -> tuple[int, bool]:
     """The count is NONE if it needs the table and was given none."""
-    request, operands = view(_address(packed), 1, _ASKING)[0], _address(packed) + _ASKING_BYTES
+    request = view(address_in(packed), 1, _ASKING)[0]
+    operands = address_in(packed) + _ASKING_BYTES
     if len(table) == 0 and needs_table(scorers[0], request, len(posteriors)):
         return NONE, False
     return choose(policies[0], posteriors, table, scorers[0], request, operands, slots)[:2]
@@ -67,7 +62,8 @@ def _choose(
 
 @kernel
 def _posteriors(posteriors: Array, scorers: Array, packed: bytes) -> Array:
-    request, operands = view(_address(packed), 1, _ASKING)[0], _address(packed) + _ASKING_BYTES
+    request = view(address_in(packed), 1, _ASKING)[0]
+    operands = address_in(packed) + _ASKING_BYTES
     offered, own = posteriors_for(posteriors, scorers[0], request, operands)
     for one in posteriors:
         one.scale = 0

@@ -21,7 +21,7 @@ from stream_ts.worker.plan import TP, Plan
 # In a backlog, output waits this long for more. Otherwise librdkafka's thread would send a few
 # records, and spin until they are acknowledged. When input is light, output is sent at once.
 LINGER_MS = 10
-_BATCH_RECORDS = 8192
+_BATCH_RECORDS = 2048  # Few enough for their objects to stay in the processor's cache.
 _SETTINGS = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
@@ -32,7 +32,7 @@ _SETTINGS = {
     "fetch.wait.max.ms": 200,
     "fetch.error.backoff.ms": 100,
     "fetch.queue.backoff.ms": 5,
-    "queued.min.messages": 2 * _BATCH_RECORDS,
+    "queued.min.messages": 8 * _BATCH_RECORDS,
     "queued.max.messages.kbytes": 16 * 1024,
 }
 # A handover between threads takes longer than deciding does. So while records come less than

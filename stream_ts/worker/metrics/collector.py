@@ -15,7 +15,7 @@ from prometheus_client import (
 )
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from stream_ts.engine.layout import OUTCOMES
+from stream_ts.join.layout import OUTCOMES
 from stream_ts.worker.member import Member
 from stream_ts.worker.metrics.catalog import Metric
 from stream_ts.worker.metrics.experiments import ExperimentSeries
