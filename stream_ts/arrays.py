@@ -5,8 +5,10 @@ than the arrays, and it lets each experiment own its memory. Whoever replaces an
 the new address.
 """
 
+import mmap
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
@@ -21,6 +23,7 @@ from stream_ts.compiled import Array, Record, kernel
 
 NONE = -1
 NEVER = 2**62
+_LARGE_BYTES, _HUGE_BYTES = 1 << 18, 1 << 22
 # A field of a `Packed` struct that holds 64 bits of a hash.
 Hash = Annotated[int, "unsigned"]
 
@@ -34,11 +37,22 @@ def address_of(array: Array) -> int:
     return int(array.ctypes.data)
 
 
+def _zeros(length: int, dtype: np.dtype[Any]) -> Array:
+    """A large array gets pages of its own, since the C library would keep them once it is freed."""
+    if length * dtype.itemsize < _LARGE_BYTES:
+        return np.zeros(length, dtype)
+    pages = mmap.mmap(-1, length * dtype.itemsize, access=mmap.ACCESS_COPY)
+    if len(pages) >= _HUGE_BYTES:
+        with suppress(AttributeError, OSError):  # Not every system has huge pages.
+            pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, dtype)
+
+
 def grown(array: Array, length: int, used: int | None = None) -> Array:
     """`array`, or a longer one with its first `used` elements. Unused pages take no memory."""
     if length <= len(array):
         return array
-    longer, kept = np.zeros(max(length, 2 * len(array)), array.dtype), array[:used]
+    longer, kept = _zeros(max(length, 2 * len(array)), array.dtype), array[:used]
     longer.view(np.uint8)[: kept.nbytes] = kept.view(np.uint8)
     return longer
 
