@@ -20,7 +20,7 @@ from stream_ts.events.values import Id, Name, text
 _CANDIDATE = struct.Struct("<qdqq").pack
 _HASH = struct.Struct("<QI").unpack_from
 # The features of one request in this many come with their names, for the report.
-_LABELLED = 16
+LABELLED = 16
 
 
 class Asking(Struct, gc=False):
@@ -35,9 +35,14 @@ class Asking(Struct, gc=False):
     candidate_features: int = 0
 
 
+def hash_of_id(id: str, seed: int = 0) -> tuple[int, int]:
+    """A key and a check."""
+    return _HASH(xxh3_128_digest(id.encode(), seed))
+
+
 def hash_of_user(user: Id) -> tuple[int, int]:
-    """A key and a check, which differ from those of an id that is spelled the same."""
-    return _HASH(xxh3_128_digest(text(user).encode(), 1))
+    """It differs from that of an id that is spelled the same."""
+    return hash_of_id(text(user), 1)
 
 
 def number_arms(numbers: dict[str, int], names: Sequence[Name]) -> list[int]:
@@ -46,6 +51,11 @@ def number_arms(numbers: dict[str, int], names: Sequence[Name]) -> list[int]:
         return list(map(numbers.__getitem__, names))  # type: ignore[arg-type]
     except KeyError:
         return [numbers.get(text(name), NONE) for name in names]
+
+
+def arm_words(arms: list[int]) -> bytes:
+    """Never empty, which would stand for all arms."""
+    return struct.pack(f"{len(arms) or 1}q", *arms or [NONE])
 
 
 def offered_names(request: Request | Decision) -> Sequence[Name] | None:
@@ -68,25 +78,21 @@ def nothing_eligible(experiment: str) -> Refused:
 def write_offer(
     asking: Asking, request: Request | Decision, numbers: dict[str, int], scored: bool
 ) -> bytes:
-    """The request's operands, whose lengths it sets. Unless `scored`, features are only checked."""
+    """The request's operands, whose lengths it sets."""
     operands = b""
     if (names := offered_names(request)) is not None:
-        arms = number_arms(numbers, names) or [NONE]
-        asking.eligible, operands = len(arms), struct.pack(f"{len(arms)}q", *arms)
-    if not (scored or request.candidates):
-        if request.features:
-            features.check(request.features)
+        operands = arm_words(arms := number_arms(numbers, names))
+        asking.eligible = len(operands) // 8
+    if not (scored or request.features or request.candidates):
         return operands
 
-    labelled = scored and xxh3_64_intdigest(text(request.id).encode()) % _LABELLED == 0
-    given = request.features
-    if scored and request.segment not in (None, ""):
-        given = {**(given or {}), "segment": text(request.segment)}
-    words, others = _words(given, scored, labelled), b""
+    labelled = scored and is_labelled(text(request.id))
+    words, others = request_words(request.features, request.segment, scored, labelled), b""
     if request.candidates and names:
         candidates = list(map(request.candidates.__getitem__, names))  # type: ignore[arg-type]
         own = [
-            _words(one.features, scored, labelled) if one.features else b"" for one in candidates
+            feature_words(one.features, scored, labelled) if one.features else b""
+            for one in candidates
         ]
         ends = [end // 8 for end in accumulate(map(len, own), initial=0)]
         bids = [one.value or 0.0 for one in candidates]
@@ -96,7 +102,21 @@ def write_offer(
     return operands + words + others
 
 
-def _words(given: dict[str, Any] | None, scored: bool, labelled: bool) -> bytes:
+def is_labelled(id: str) -> bool:
+    return xxh3_64_intdigest(id.encode()) % LABELLED == 0
+
+
+def request_words(
+    given: dict[str, Any] | None, segment: Name | None, scored: bool, labelled: bool
+) -> bytes:
+    """A request's features, of which its segment is one more."""
+    if scored and segment is not None and segment != "":
+        given = {**(given or {}), "segment": text(segment)}
+    return feature_words(given, scored, labelled)
+
+
+def feature_words(given: dict[str, Any] | None, scored: bool, labelled: bool) -> bytes:
+    """Unless `scored`, features are only checked."""
     if given and scored:
         return features.words(given, labelled)
     if given:
@@ -107,6 +127,8 @@ def _words(given: dict[str, Any] | None, scored: bool, labelled: bool) -> bytes:
 def arm_features(settings: Settings, names: Sequence[str]) -> Array:
     """Every arm's own features. Arm n's are words[words[n]:words[n + 1]]."""
     arms = settings.arm_map()
-    own = [_words(arms[name].features if name in arms else None, True, True) for name in names]
+    own = [
+        feature_words(arms[name].features if name in arms else None, True, True) for name in names
+    ]
     starts = accumulate((len(words) // 8 for words in own), initial=len(own) + 1)
     return np.frombuffer(bytearray(struct.pack(f"{len(own) + 1}Q", *starts) + b"".join(own)), "<u8")

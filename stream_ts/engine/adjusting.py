@@ -5,18 +5,18 @@ from itertools import accumulate
 import numpy as np
 from msgspec import structs
 
+from stream_ts.choice.offer import LABELLED, feature_words, request_words
 from stream_ts.compiled import Array
 from stream_ts.engine.configuring import check_first_limits, too_many_segments
 from stream_ts.engine.entry import Entry
 from stream_ts.engine.folding import most_segments
-from stream_ts.events import features
 from stream_ts.events.messages import RULES, Adjust, Change, Evidence
 from stream_ts.events.values import text
 from stream_ts.learners.layout import ROOT
 from stream_ts.learners.learning import teach
 from stream_ts.trial import TRIAL
 
-_MOST_COUNT, _LABELLED = 2**53, 16
+_MOST_COUNT = 2**53
 _MASSES = ("tries", "hits", "total", "squares")
 
 
@@ -69,15 +69,11 @@ def _evidence(change: Change) -> Evidence:
 
 
 def _words(entry: Entry, change: Change, index: int) -> tuple[bytes, bytes]:
-    if not entry.is_scored:
-        return b"", b""
-    given, labelled = change.features or {}, index % _LABELLED == 0
-    if change.segment not in (None, ""):
-        given = {**given, "segment": text(change.segment)}
-    own = change.arm_features
-    return features.words(given, labelled) if given else b"", features.words(
-        own, labelled
-    ) if own else b""
+    how = entry.is_scored, index % LABELLED == 0
+    return (
+        request_words(change.features, change.segment, *how),
+        feature_words(change.arm_features, *how),
+    )
 
 
 def _segments(entry: Entry, changes: list[Change], rules: int) -> list[int]:

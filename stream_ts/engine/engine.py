@@ -163,16 +163,20 @@ class Engine:
             kind = type(event)
             if kind is Request:
                 if (
-                    event.eligible is event.count is event.segment is event.user is None
-                    and event.features is event.candidates is event.proposal is None
+                    event.user is event.candidates is event.proposal is None
                     and (entry := known(event.experiment)) is not None
-                    and type(id := event.id) is str
                 ):
-                    if index not in logged:
+                    if not (
+                        event.eligible is event.count is event.segment is event.features is None
+                        and type(id := event.id) is str
+                    ):
+                        if index not in logged and program.usual_request(entry, event):
+                            continue
+                    elif index not in logged:
                         add_operation(entry.plain)
                         add_id(id)
                         continue
-                    if program.plain_logged(entry, id, logged[index]):
+                    elif program.plain_logged(entry, id, logged[index]):
                         continue
             elif (
                 (kind is Reward or kind is Click)

@@ -1,12 +1,22 @@
 """Check traffic events against their experiments and write them as operations for `machine.py`."""
 
 import struct
+from functools import lru_cache
 from typing import Any
 
-from xxhash import xxh3_64_intdigest, xxh3_128_digest
+from xxhash import xxh3_64_intdigest
 
 from stream_ts.arrays import NONE
-from stream_ts.choice.offer import hash_of_user, offered_names, write_offer
+from stream_ts.choice.offer import (
+    arm_words,
+    hash_of_id,
+    hash_of_user,
+    is_labelled,
+    number_arms,
+    offered_names,
+    request_words,
+    write_offer,
+)
 from stream_ts.engine import layout
 from stream_ts.engine.configuring import check_first_limits
 from stream_ts.engine.entry import Entry
@@ -17,8 +27,9 @@ from stream_ts.events.checks import adds_up, other_goal, reward_value
 from stream_ts.events.messages import RULES, Decision, Impression, Proposal, Request, Reward
 from stream_ts.events.values import Id, Name, text
 from stream_ts.join.layout import COMPARED, HOLDOUT, SLATE
+from stream_ts.learners.layout import ROOT
 
-_SLOT, _HASH = struct.Struct("<qd").pack, struct.Struct("<QI").unpack_from
+_SLOT = struct.Struct("<qd").pack
 _SKIP = pack(Operation())
 
 
@@ -53,6 +64,29 @@ class Program:
         if operation.has_user or event.features or event.candidates or proposal:
             self.echoed[len(self.ids)] = event
         self._add(operation, entry, event.id, operands)
+
+    def usual_request(self, entry: Entry, event: Request) -> bool:
+        """`request`, quickly, for one with no user, candidates or choice.
+
+        False if its segment is new, or if it is to be refused.
+        """
+        given: Any = event.segment
+        if (segment := ROOT if given is None else entry.segments.get(given)) is None:
+            return False
+        id, scored, arms, words = text(event.id), entry.is_scored, b"", b""
+        if event.eligible is not None:
+            arms = arm_words(number_arms(entry.arms, event.eligible))
+        if scored or event.features:
+            try:
+                words = request_words(event.features, given, scored, scored and is_labelled(id))
+            except Refused:
+                return False
+        if event.features:
+            self.echoed[len(self.ids)] = event
+        self.operations.append(_usual(entry.number, segment, event.count, len(arms), len(words)))
+        self.ids.append(id)
+        self.operands.append(arms + words)
+        return True
 
     def plain_logged(self, entry: Entry, id: str, logged: Any) -> bool:
         """`request`, quickly, for the usual request and logged decision. False for any other."""
@@ -102,7 +136,7 @@ class Program:
         operation.arm, operands = entry.arm(event.arm or 0), b""
         if next_id:
             operation.kind = layout.OUTCOME_THEN_REQUEST
-            operation.next_key, operation.next_check = _HASH(xxh3_128_digest(next_id.encode()))
+            operation.next_key, operation.next_check = hash_of_id(next_id)
             operands = _write_given(operation, entry, logged, logged) if logged else b""
         _set_segment(operation, entry, event.segment, rules)
         if next_id:
@@ -115,6 +149,14 @@ class Program:
         self.operations.append(packed)
         self.ids.append(spelled)
         self.operands.append(operands)
+
+
+@lru_cache(maxsize=4096)
+def _usual(experiment: int, segment: int, count: int | None, arms: int, features: int) -> bytes:
+    """`arms` and `features` are the operands' lengths in bytes."""
+    one = Operation(kind=layout.REQUEST, experiment=experiment, segment=segment, count=count or 0)
+    one.eligible, one.features, one.words = arms // 8, features // 8, (arms + features) // 8
+    return pack(one)
 
 
 def _set_user(operation: Operation, user: Id) -> None:
