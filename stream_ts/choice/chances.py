@@ -95,7 +95,7 @@ def chances_of_ranks(table: Array, arms: Array, ranking: Array) -> Array:
     length = len(ranking)
     stretches, places, weights = _points(table, arms, length)
     # Padded, so that the loops over points end on a whole vector.
-    below = np.zeros((len(arms), -(-len(places) // 32) * 32), np.float32)
+    below = np.zeros((len(arms), -(-len(places) // 8) * 8), np.float32)
     ranks = np.full(len(table), length)
     for rank in range(length):
         ranks[ranking[rank]] = rank

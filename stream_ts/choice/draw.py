@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from stream_ts.choice.chances import chances_of_best, chances_of_ranks, playing
+from stream_ts.choice.rough import rough_table
 from stream_ts.choice.table import CHOICE_STEP, tabulate
 from stream_ts.compiled import Array, Record, kernel
 
@@ -85,19 +86,25 @@ def set_shares(policy: Record, posteriors: Array, table: Array) -> None:
 
 
 @kernel
+def table_for(policy: Record, posteriors: Array, whole: bool) -> Array:
+    """The table to draw from. Unless `whole`, it only tells which arm of them all is best."""
+    if policy.rough:
+        table = rough_table(posteriors, policy.exploration, policy.optimism, whole)
+        if len(table):
+            return table
+    return tabulate(posteriors, policy.exploration, policy.optimism, CHOICE_STEP, whole)[1]
+
+
+@kernel
 def set_plain_shares(policy: Record, posteriors: Array) -> None:
     """The shares that `choose_plain` draws from."""
-    set_shares(
-        policy,
-        posteriors,
-        tabulate(posteriors, policy.exploration, policy.optimism, CHOICE_STEP, False)[1],
-    )
+    set_shares(policy, posteriors, table_for(policy, posteriors, False))
 
 
 @kernel
 def whole_table(policy: Record, posteriors: Array) -> Array:
     """The table that `choose_among` draws from."""
-    return tabulate(posteriors, policy.exploration, policy.optimism, CHOICE_STEP, True)[1]
+    return table_for(policy, posteriors, True)
 
 
 @kernel

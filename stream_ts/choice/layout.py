@@ -13,7 +13,8 @@ POLICY = record(
     holdout_arm="<i8",
     uniform="<f8",  # The share of the rest that the learner wants spread evenly.
     optimism="<f8",  # How many standard deviations of the log odds every draw is raised by.
-    concluded="<i8",
+    concluded="<i4",
+    rough="<i4",  # Whether draws may come from `rough.py`'s table.
 )
 
 # An arm's mean reward is `unit` times a Beta(alpha, beta) rate. It is ranked by `scale` times that

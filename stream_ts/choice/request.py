@@ -13,9 +13,9 @@ from stream_ts.choice.draw import (
     holdout_share,
     restrict,
     set_plain_shares,
+    table_for,
 )
 from stream_ts.choice.layout import CANDIDATE, POLICY, POSTERIOR, UNSHARED, call_score
-from stream_ts.choice.table import CHOICE_STEP, tabulate
 from stream_ts.compiled import Array, Record, kernel
 
 _CANDIDATE_WORDS = CANDIDATE.itemsize // 8
@@ -123,7 +123,7 @@ def _choose_own(
             among[0].holdout, among[0].holdout_arm = policy.holdout, index
     if among[0].holdout == 0:
         among[0].holdout_arm = NONE
-    table = tabulate(own, policy.exploration, policy.optimism, CHOICE_STEP, len(slots) > 1)[1]
+    table = table_for(policy, own, len(slots) > 1)
     count, held = choose_among(among[0], own, table, request.key, request.user_key, slots)
     for slot in slots[:count]:
         slot.arm = offered[slot.arm].arm

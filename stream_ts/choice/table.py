@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from stream_ts.compiled import Array, kernel
+from stream_ts.compiled import Array, Record, kernel
 
 # The spacing of knots, in standard deviations. Chances of being best come out within about 0.002
 # with the first, which choices use (0.005 among 1,000 arms), and 0.0002 with the second, which
@@ -27,6 +27,13 @@ LARGEST_TABLE = 10_000 * _NODES
 # A posterior narrower than floating point can tell apart becomes a step about this wide.
 _LEAST_WIDTH = 1e-13
 _LEAST_RATIO = 1e-200
+
+
+@kernel
+def shape_of(posterior: Record, exploration: float, optimism: float) -> tuple[float, float, float]:
+    """The alpha and beta that an arm is drawn with, and what to add to the log odds."""
+    raised = optimism * min(math.sqrt(1 / posterior.alpha + 1 / posterior.beta), 1.0)
+    return posterior.alpha / exploration, posterior.beta / exploration, raised
 
 
 @kernel
@@ -59,10 +66,7 @@ def _integrate(
     knots: Array,
     cdf: Array,
 ) -> tuple[int, int]:
-    """Fill in one arm's knots and distribution, outwards from the middle. Returns their range.
-
-    `shape` is alpha, beta, and what to add to the log odds.
-    """
+    """Fill in one arm's knots and distribution, outwards from the middle. Returns their range."""
     alpha, beta, raised = shape
     small, large = min(alpha, beta), max(alpha, beta)
     mirror = 1.0 if alpha <= beta else -1.0
@@ -144,8 +148,7 @@ def tabulate(
     for arm in range(count):
         one = posteriors[arm]
         if one.scale > 0:
-            raised = optimism * min(math.sqrt(1 / one.alpha + 1 / one.beta), 1.0)
-            shape = one.alpha / exploration, one.beta / exploration, raised
+            shape = shape_of(one, exploration, optimism)
             ratio = max(one.scale / top, _LEAST_RATIO)
             first, last = _integrate(shape, ratio, step, least, knots[arm], cdf[arm])
             ranges[arm, 0], ranges[arm, 1] = first, last

@@ -28,9 +28,9 @@ def policy_of(name: str, settings: Settings, arms: dict[str, int]) -> tuple[Any,
     seed = xxhash.xxh3_64_intdigest(name.encode(), settings.seed % 2**64)
     exploration, holdout = settings.exploration or 1.0, settings.holdout
     if settings.winner is not None:
-        return seed, 0.0, exploration, 1.0, arms[text(settings.winner)], 0.0, 0.0, True
+        return seed, 0.0, exploration, 1.0, arms[text(settings.winner)], 0.0, 0.0, True, False
     share, arm = (holdout.share, arms[text(holdout.arm)]) if holdout else (0.0, NONE)
-    return seed, settings.floor, exploration, share, arm, 0.0, 0.0, False
+    return seed, settings.floor, exploration, share, arm, 0.0, 0.0, False, False
 
 
 class Folded(msgspec.Struct):

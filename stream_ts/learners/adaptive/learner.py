@@ -129,6 +129,7 @@ def believe(
 ) -> None:
     state, arms = state_of(experiment, STATE), arm_states_of(experiment, ARM_STATE)
     _set_rates(experiment, now, posteriors)
+    policy.rough = True
     set_policy(experiment, state, now, policy)
     hold_back(state, policy, in_flight, posteriors)
     if segment == ROOT:
