@@ -15,7 +15,6 @@ from stream_ts.worker import web
 from stream_ts.worker.cluster import Cluster, progress_key
 from stream_ts.worker.fetcher import LINGER_MS, Burst, OutOfRange
 from stream_ts.worker.member import Member
-from stream_ts.worker.memory import map_large_arrays
 from stream_ts.worker.metrics import Metrics
 from stream_ts.worker.plan import Plan
 from stream_ts.worker.saver import Saver
@@ -128,7 +127,6 @@ async def run_worker(
     plan: Plan, host: str, port: int, forget: Collection[str], stop: asyncio.Event
 ) -> None:
     """Serve until `stop` is set. `forget` names source topics that are no longer to be read."""
-    map_large_arrays()
     async with AsyncExitStack() as stack:
         starting = asyncio.create_task(_start(stack, plan, forget))
         stopping = asyncio.create_task(stop.wait())
