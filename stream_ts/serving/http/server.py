@@ -25,7 +25,8 @@ from stream_ts.serving.signing import Signer
 log = logging.getLogger(__name__)
 
 STOP_S = 8
-_LOOK_S, _SWEEP_S = 0.1, 5
+_LOOK_S, _SWEEP_S, _COLLECT_S = 0.1, 5, 3600
+_NEVER = 2**31 - 1
 _BACKLOG = 1024
 # How long another thread, such as the one that builds reports, may keep the interpreter.
 _SWITCH_S = 0.0003
@@ -92,11 +93,11 @@ async def serve(plan: Plan, should_stop: Callable[[], bool]) -> None:
                     )
                 log.info("Serving on %s, port %d.", host, port)
         sys.setswitchinterval(_SWITCH_S)
-        gc.freeze()  # Or each full collection would walk all of Numba and SciPy.
-        sweeping = asyncio.create_task(_sweep(callers))
+        chores = [asyncio.create_task(each) for each in (_sweep(callers), _collect_rarely())]
         while not (link.broken or should_stop()):
             await asyncio.sleep(_LOOK_S)
-        sweeping.cancel()
+        for chore in chores:
+            chore.cancel()
         for server in servers:
             server.close()
         await _see_off(callers)
@@ -109,6 +110,15 @@ async def _sweep(callers: set[HttpConnection]) -> None:
         now = time.monotonic()
         for caller in [caller for caller in callers if caller.deadline < now]:
             caller.transport.abort()
+
+
+async def _collect_rarely() -> None:
+    """A full collection of garbage walks every model, and all callers wait for it."""
+    gc.freeze()  # Or it would walk all of Numba and SciPy too.
+    gc.set_threshold(*gc.get_threshold()[:2], _NEVER)
+    while True:
+        await asyncio.sleep(_COLLECT_S)
+        gc.collect()
 
 
 async def _see_off(callers: set[HttpConnection]) -> None:
