@@ -45,6 +45,7 @@ _SPEED = {
     "recovery": recovery,
 }
 _FREE_DISK_SOON = {"log.segment.delete.delay.ms": 1000}
+_WARM_UP = "from stream_ts.state.warmup import warm_up; warm_up()"
 _PARTS = [*_SPEED, "learning", "contextual", "coverage"]
 _ROWS = "\n\n".join(f"{part}: {', '.join(module.NAMES)}" for part, module in _SPEED.items())
 
@@ -71,6 +72,8 @@ def main(parts: tuple[str, ...], runs: int | None, factor: float, only: str) -> 
     if unknown := plan.only.difference(*names.values()):
         raise click.UsageError(f"these parts have no row {min(unknown)!r}: --help lists the names")
     click.echo(_heading(plan))
+    # A process that compiles keeps half a gigabyte, which would spoil its figures.
+    subprocess.run([sys.executable, "-c", _WARM_UP], check=True)
     failed = False
     for part in filter(lambda part: plan.chosen(names[part]), names):
         note(f"Running {part}...")

@@ -81,7 +81,7 @@ def _single_choices(answers: Array, ids: list[str], entries: Sequence[Any]) -> l
             entry.arm_names[arm],
             chance or None,
             None,
-            entry.segment_names[segment],
+            entry.segment_names[segment] if segment else None,
             holdout,
         )
         for at, number, segment, arm, holdout, chance in zip(

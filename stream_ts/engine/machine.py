@@ -12,10 +12,10 @@ from stream_ts.choice.request import candidates_of
 from stream_ts.compiled import Array, Record, kernel, one_signature
 from stream_ts.engine import layout
 from stream_ts.engine.deciding import decide, new_answer
+from stream_ts.engine.lookahead import look_ahead
 from stream_ts.join.closing import close_windows
 from stream_ts.join.emit import emit_incident
 from stream_ts.join.layout import APPLIED, REFUSALS, REJECTED, STORE, joins_of, trials_of
-from stream_ts.join.lookahead import look_ahead
 from stream_ts.join.notes import features_of
 from stream_ts.join.rewards import join_impression, join_outcome, join_reward, join_user_reward
 from stream_ts.join.store import has_room
@@ -129,7 +129,7 @@ def run(
     while machine.operation < len(operations):
         index = machine.operation
         machine.event = operations[index]
-        look_ahead(store, operations, hashed, index)
+        look_ahead(machine, store, operations[index:], hashed[index:])
         if event.kind != layout.SKIP:
             event.time = store.clock if moments[index] == NO_TIME else moments[index]
             event.key, event.check = hashed[index].key, hashed[index].check

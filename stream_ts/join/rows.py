@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_ts.arrays import NONE, clear, view
+from stream_ts.arrays import NONE, clear, prefetch, view
 from stream_ts.compiled import Record, kernel
 from stream_ts.join.layout import (
     CHANGED,
@@ -21,6 +21,11 @@ from stream_ts.join.notes import free_note, note_of, pass_note
 def bucket_of(store: Record, experiment: int, key: np.uint64) -> int:
     spread = np.uint64(experiment) * np.uint64(0x9E3779B1)
     return np.int64((key + spread) & np.uint64(store.buckets[1] - 1))  # type: ignore[return-value]
+
+
+@kernel
+def fetch_bucket(store: Record, experiment: int, key: np.uint64) -> None:
+    prefetch(store.buckets[0] + 4 * bucket_of(store, experiment, key))
 
 
 @kernel

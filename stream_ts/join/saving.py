@@ -7,9 +7,16 @@ import numpy as np
 from stream_ts.arrays import NONE, view
 from stream_ts.compiled import Array, Record, kernel
 from stream_ts.join.layout import CHANGED, NOTED, ROW, SAVED, SPENT, queues_of, rows_of
-from stream_ts.join.lookahead import fetch_bucket
 from stream_ts.join.notes import copy_words, free_note, resize_note, words_of
-from stream_ts.join.rows import enqueue, file_row, first_with, new_row, next_alike, unfile_row
+from stream_ts.join.rows import (
+    enqueue,
+    fetch_bucket,
+    file_row,
+    first_with,
+    new_row,
+    next_alike,
+    unfile_row,
+)
 
 _AHEAD = 24  # A queue's rows mostly lie one after another.
 
