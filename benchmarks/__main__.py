@@ -16,6 +16,7 @@ from benchmarks import (
     environments,
     interfaces,
     latency,
+    neighbours,
     recovery,
     reports,
     scale,
@@ -41,11 +42,15 @@ _SPEED = {
     "sticky": sticky,
     "reports": reports,
     "latency": latency,
+    "neighbours": neighbours,
     "scale": scale,
     "recovery": recovery,
 }
 _FREE_DISK_SOON = {"log.segment.delete.delay.ms": 1000}
-_WARM_UP = "from stream_ts.state.warmup import warm_up; warm_up()"
+_WARM_UP = "; ".join(
+    f"from stream_ts.{module} import warm_up; warm_up()"
+    for module in ("state.warmup", "serving.http.server")
+)
 _PARTS = [*_SPEED, "learning", "contextual", "coverage"]
 _ROWS = "\n\n".join(f"{part}: {', '.join(module.NAMES)}" for part, module in _SPEED.items())
 

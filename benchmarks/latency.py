@@ -10,10 +10,11 @@ from statistics import median
 import numpy as np
 from numpy.typing import ArrayLike
 
+from benchmarks import release
 from benchmarks.lab import Lab
 from benchmarks.plan import Plan
 from benchmarks.probe import TICK_S, Probe
-from benchmarks.systems import services
+from benchmarks.systems import environment, services
 from benchmarks.tables import Figure, figures_table
 from benchmarks.workloads import PLAIN
 from stream_ts import Client
@@ -22,6 +23,13 @@ from stream_ts.local.services import STREAM_TS
 
 _KAFKA_RATE = 10_000
 _WARM_UP_S = 12  # The broker is new, and its Java has yet to be compiled.
+_FIRST_USE = """
+import sys, time
+from stream_ts import Client
+with Client(*sys.argv[1:3]) as client:
+    client.decide(sys.argv[3])
+    print(time.time())
+"""
 
 
 def _kafka(kafka: LocalKafka, plan: Plan) -> list[Figure]:
@@ -77,7 +85,20 @@ def _help(_: LocalKafka, __: Plan) -> list[Figure]:
     return [Figure("`stream-ts --help`", median(once() for _ in range(5)), " s", 0.3)]
 
 
-def spread(what: str, waits_s: ArrayLike, p99_ms: float) -> list[Figure]:
+def _first_use(kafka: LocalKafka, _: Plan) -> list[Figure]:
+    """The package as pip installs it, with nothing in the cache of compiled code."""
+    with Lab(kafka, PLAIN) as lab, services(lab):
+        package = lab.folder / "package"
+        pip = [*release.PYTHON, "-m", "pip", "install", "--quiet", "--no-deps"]
+        subprocess.run([*pip, "--target", package, release.HERE], check=True)
+        variables = {"PYTHONPATH": str(package), "NUMBA_CACHE_DIR": str(lab.folder / "empty")}
+        argv = [*release.PYTHON, "-c", _FIRST_USE, kafka.address, lab.name, PLAIN.names[0]]
+        start = time.time()
+        decided = float(subprocess.check_output(argv, env=environment() | variables))
+    return [Figure("From a new client's process start to its decision", decided - start, " s", 3)]
+
+
+def spread(what: str, waits_s: ArrayLike, p99_ms: float | None) -> list[Figure]:
     p50, p99, longest = 1000 * np.percentile(np.asarray(waits_s), [50, 99, 100])
     return [
         Figure(f"{what}: p50", p50, " ms"),
@@ -86,7 +107,7 @@ def spread(what: str, waits_s: ArrayLike, p99_ms: float) -> list[Figure]:
     ]
 
 
-_MEASURES = {"kafka": _kafka, "click": _click, "idle": _idle, "help": _help}
+_MEASURES = {"kafka": _kafka, "click": _click, "idle": _idle, "help": _help, "first-use": _first_use}
 NAMES = list(_MEASURES)
 
 
