@@ -107,7 +107,13 @@ def spread(what: str, waits_s: ArrayLike, p99_ms: float | None) -> list[Figure]:
     ]
 
 
-_MEASURES = {"kafka": _kafka, "click": _click, "idle": _idle, "help": _help, "first-use": _first_use}
+_MEASURES = {
+    "kafka": _kafka,
+    "click": _click,
+    "idle": _idle,
+    "help": _help,
+    "first-use": _first_use,
+}
 NAMES = list(_MEASURES)
 
 

@@ -3,7 +3,8 @@
 When to refresh depends on the experiment's own events and nothing else. A young experiment
 refreshes on every outcome; a busy one, after a sixty-fourth of its evidence or a few dozen
 outcomes, whichever is less; and any does when a second has passed. A refresh costs in proportion to
-the arms, so one with more than a thousand also waits for some tries, or for up to a minute.
+the arms, so one with more than a thousand also waits for a try for each hundred arms, or, after a
+minute, for each thousand.
 """
 
 import numpy as np
@@ -31,8 +32,9 @@ def is_stale(experiment: Record, index: int) -> bool:
     if segment.moved >= segment.due or segments[ROOT].moved >= segment.root_due:
         return True
     tries = (segment.moved - segment.frozen_moved) / OPEN_TRY
-    is_cheap = experiment.arms <= _WIDE or tries * _WIDE_ARMS_A_TRY >= experiment.arms
-    return bool(age >= (_STALE_MS if is_cheap else _WIDE_STALE_MS * experiment.arms // 10_000))
+    if experiment.arms <= _WIDE or tries * _WIDE_ARMS_A_TRY >= experiment.arms:
+        return bool(age >= _STALE_MS)
+    return bool(age >= _WIDE_STALE_MS and tries * _WIDE >= experiment.arms)
 
 
 @kernel

@@ -9,7 +9,7 @@ from xxhash import xxh3_128_digest
 
 from stream_ts.arrays import NONE, address_in, address_of, packing, view
 from stream_ts.choice.draw import choose_plain, set_plain_shares, whole_table
-from stream_ts.choice.layout import POSTERIOR, SCORER, SLOT
+from stream_ts.choice.layout import POSTERIOR, SCORER, SLOT, UNSHARED
 from stream_ts.choice.offer import Asking, arm_features, hash_of_user, nothing_eligible, write_offer
 from stream_ts.choice.request import choose, needs_table, posteriors_for
 from stream_ts.compiled import Array, kernel, one_signature
@@ -29,12 +29,6 @@ _NO_SCORER = np.zeros(1, SCORER)
 
 @one_signature
 @kernel
-def _prepare(policies: Array, posteriors: Array) -> None:
-    set_plain_shares(policies[0], posteriors)
-
-
-@one_signature
-@kernel
 def _table(policies: Array, posteriors: Array) -> Array:
     return whole_table(policies[0], posteriors)
 
@@ -42,6 +36,8 @@ def _table(policies: Array, posteriors: Array) -> Array:
 @one_signature
 @kernel
 def _plain(policies: Array, posteriors: Array, key: int) -> tuple[int, float, bool]:
+    if posteriors[0].share == UNSHARED:
+        set_plain_shares(policies[0], posteriors)
     slots = np.empty(1, SLOT)
     count, held = choose_plain(policies[0], posteriors, np.uint64(key), np.uint64(0), slots)
     return slots[0].arm if count else NONE, slots[0].propensity, held and not policies[0].concluded
@@ -102,7 +98,7 @@ class Chooser:
         row = model.row(segment)
         if (prepared := self._rows.get(row)) is None:
             prepared = model.policy(segment), model.posteriors(segment)
-            _prepare(*prepared)
+            prepared[1]["share"][0] = UNSHARED  # Until a request may get any arm.
             self._rows[row] = prepared
         digest = xxh3_128_digest(id.encode())
         is_plain = eligible is None and count is None and user is None and candidates is None

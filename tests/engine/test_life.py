@@ -204,3 +204,12 @@ def test_experiments_moved_to_another_engine_go_on_as_they_would_have(seed):
     rest = [*log[1000:], {"type": "tick", "ts": 9999}]
     assert first.process(rest) == second.process(rest)
     assert first.report() == second.report()
+
+
+def test_a_wide_experiment_learns_from_slow_traffic():
+    engine, shown = engine_with(list(map(str, range(10_000)))), []
+    for id in range(60):
+        (made,) = engine.process([event("request", id=id, eligible=["0", "1"], ts=100 * id)])
+        engine.process([event("click", id=id, ts=100 * id + 1)] * (made["arm"] == "1"))
+        shown.append(made["arm"])
+    assert shown[30:].count("1") >= 28
