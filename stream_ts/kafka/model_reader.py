@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from stream_ts.kafka.model_check import checked
 from stream_ts.kafka.published import Part, Partition, decode_published, name_in
 from stream_ts.model.model import Model
 from stream_ts.state.difference import Sections, changed_by, model_from, unpack
@@ -75,7 +76,7 @@ class ModelReader:
                     if one is None:
                         models.pop(name, None)
                     else:
-                        models[name] = _checked(name, _built(one) if isinstance(one, _Run) else one)
+                        models[name] = checked(name, _built(one) if isinstance(one, _Run) else one)
                 except Exception as error:
                     self._runs.pop(name, None)
                     self._fail(name, error)
@@ -122,14 +123,3 @@ def _built(run: _Run) -> Model:
     run.sections |= changed
     run.model = model_from(changed, run.model)
     return run.model
-
-
-def _checked(name: str, model: Model) -> Model:
-    """Raises now what would otherwise be raised at each use."""
-    if model.name != name:
-        raise ValueError(f"it has the name {model.name!r}")
-    if any(
-        len(row("")) != len(model.arms) for row in (model.counts, model.evidence, model.posteriors)
-    ):
-        raise ValueError("its arrays are too short for its arms and segments")
-    return model

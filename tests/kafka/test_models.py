@@ -2,13 +2,16 @@
 
 import asyncio
 import random
+from base64 import b85encode
 
 import msgspec
 import numpy as np
 import pytest
 
 from stream_ts import Engine
+from stream_ts.choice.layout import POLICY
 from stream_ts.errors import StreamTsError
+from stream_ts.events.settings import Settings
 from stream_ts.kafka import follower, model_writer
 from stream_ts.kafka.admin import ensure_topics
 from stream_ts.kafka.connection import Connection
@@ -19,7 +22,9 @@ from stream_ts.kafka.published import Partition
 from stream_ts.kafka.publisher import Publisher
 from stream_ts.kafka.security import Security
 from stream_ts.kafka.topics import SAFE_RECORD_BYTES
+from stream_ts.learners.layout import PERIOD, TALLY
 from stream_ts.local.broker import LocalKafka
+from stream_ts.model.model import Model
 from stream_ts.state.difference import sections_of
 
 LEDGER = Partition(0, 1, 0, {})
@@ -33,16 +38,16 @@ def created(name="x", arms=2, **settings):
 
 
 def versions(chance, name, count):
-    """A model whose arrays change here and there, grow and shrink."""
+    """A model with a long section that changes here and there, grows and shrinks."""
     model = created(name).model(name)
-    start, tail = model.packed_evidence, bytearray(chance.randbytes(chance.choice([9, 3000, 9000])))
+    tail = bytearray(chance.randbytes(chance.choice([9, 3000, 9000])))
     for time in range(count):
         if chance.random() < 0.2:
             tail = tail[: chance.randrange(len(tail)) + 1] + chance.randbytes(
                 chance.randrange(5000)
             )
         tail[chance.randrange(len(tail))] = chance.randrange(256)
-        yield msgspec.structs.replace(model, time_ms=time, packed_evidence=start + bytes(tail))
+        yield msgspec.structs.replace(model, time_ms=time, revision=b85encode(tail).decode())
 
 
 def publish(writer, models, removed=()):
@@ -129,11 +134,13 @@ def test_a_deleted_experiment_leaves_no_record_and_readers_forget_it(crashed, sh
 
 def test_a_model_of_many_megabytes_fits_any_topic():
     model, writer = created().model("x"), ModelWriter(())
-    weights = np.random.default_rng(0).integers(256, size=5_000_003, dtype=np.uint8)
+    periods = 2_500_000 // TALLY.itemsize
+    model.packed_periods = bytes(periods * PERIOD.itemsize)
+    noise = np.random.default_rng(0).integers(256, size=2 * periods * TALLY.itemsize, dtype="u1")
     reader = ModelReader("models")
     for step in (1, 40, 100_000):
-        weights[::step] += 1
-        model = msgspec.structs.replace(model, packed_counts=weights.tobytes())
+        noise[::step] += 1
+        model = msgspec.structs.replace(model, packed_tallies=noise.tobytes())
         records = publish(writer, [model])
         assert max(len(value or b"") for _, value in records) <= SAFE_RECORD_BYTES
         assert same(read(records, reader), model)
@@ -146,19 +153,31 @@ def test_a_small_model_is_one_record():
         assert [key for key, _ in publish(writer, [model])] == [b"x", b""]
 
 
-@pytest.mark.parametrize("damage", ["no JSON", "later", "no zstd", "short"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        b"{oops",
+        b'{"version":3}',
+        b'{"version":2,"part":["r",0,false,"AAAA"]}',
+        {"learner": "of_a_later_release"},
+        {"learner": "contextual", "packed_weights": bytes(64)},
+        {"arms": ["arm-0", "arm-0"]},
+        {"segments": ["without a row"]},
+        {"settings": Settings(arms=["arm-0", "arm-1"], goals=["click", "uncounted"])},
+        {"lift": [[]]},
+        {"packed_policies": np.full(2, 2, POLICY).tobytes()},  # It holds out a third arm.
+        *({field: bytes(8)} for field in Model.__struct_fields__ if field.startswith("packed")),
+    ],
+    ids=lambda damage: "-".join(damage) if isinstance(damage, dict) else None,
+)
 def test_a_model_that_cannot_be_read_leaves_the_last_good_one(damage, caplog):
     writer, x, y = ModelWriter(()), created("x").model("x"), created("y").model("y")
     reader = read(publish(writer, [x]))
-    bad = {
-        "no JSON": b"{oops",
-        "later": b'{"version":3}',
-        "no zstd": b'{"version":2,"part":["r",0,false,"AAAA"]}',
-        "short": publish(writer, [msgspec.structs.replace(x, packed_posteriors=b"")])[0][1],
-    }[damage]
-    assert same(read([(b"x", bad), (None, b"?"), *publish(writer, [y])], reader), x, y)
+    if isinstance(damage, dict):
+        damage = publish(ModelWriter(()), [msgspec.structs.replace(x, **damage)])[0][1]
+    assert same(read([(b"x", damage), (None, b"?"), *publish(writer, [y])], reader), x, y)
     assert list(reader.unreadable) == ["x"] and "the model of 'x'" in caplog.text
-    assert not read(publish(writer, [x]), reader).unreadable
+    assert not read(publish(ModelWriter(()), [x]), reader).unreadable
 
 
 def moments(model):
