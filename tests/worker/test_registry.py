@@ -50,6 +50,7 @@ message_type { name: "Order" oneof_decl { name: "who" }
   field { name: "guest" number: 5 type: TYPE_STRING oneof_index: 0 } }"""
 TYPES = stand_in.message_types(_MONEY, _SHOP)
 View, Order = TYPES["View"], TYPES["Order"]
+DECIMAL = {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}
 BY_TOPIC = {"subject.name.strategy.type": "TOPIC"}
 REWARD = {"id": "view_id", "value": "total.amount", "user": "account"}
 
@@ -92,8 +93,7 @@ def read(url, format, raws, type, fields, key=None, **table):
 
 def test_avro_evolves_and_has_unions_enums_logical_types_and_references(registry):
     client, id = registry.client(), UUID(int=7)
-    decimal = {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}
-    client.register_schema("money", Schema(record_schema("Money", amount=decimal), "AVRO"))
+    client.register_schema("money", Schema(record_schema("Money", amount=DECIMAL), "AVRO"))
     old = {"view_id": "long", "kind": {"type": "enum", "name": "K", "symbols": ["SALE", "RETURN"]}}
     new = old | {
         "view_id": {"type": "string", "logicalType": "uuid"},
@@ -165,6 +165,21 @@ def test_a_bad_record_is_refused_by_its_cause(registry, format, other):
     for refusal, words in zip(found, bad.values(), strict=True):
         assert refusal.startswith("bad_record") and words in refusal
     assert last == {"id": "v"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "sound", "written", "words"),
+    [
+        (["null", "V"], None, b"\2" * 100_000, "recursion"),
+        ({"type": "array", "items": "null"}, [], b"\xfe" + b"\xff" * 6 + b"\1\0", "array items"),
+        (DECIMAL, Decimal(1), b"\x80\x80\x30" + b"\x11" * 393_216, "a decimal has 393216 bytes"),
+    ],
+    ids=["deep", "endless", "long decimal"],
+)
+def test_avro_that_would_exhaust_a_worker_is_refused(registry, kind, sound, written, words):
+    (good,) = avro(registry.client(), record_schema("V", id=kind), {"id": sound})
+    (refusal,) = read(registry.url, "avro", [good[:5] + written], "request", {"id": "id"})
+    assert refusal.startswith("bad_record") and words in refusal
 
 
 def test_a_wrong_address_is_not_taken_for_a_missing_schema(registry):
