@@ -28,6 +28,8 @@ from stream_ts.kafka.connection import LIBRDKAFKA_LOG, Connection
 from stream_ts.state.warmup import warm_up
 from stream_ts.worker.plan import TP, Plan, SourceTopic
 from stream_ts.worker.registry.schemas import Registry, Schemas
+
+log = logging.getLogger(__name__)
 from stream_ts.worker.service import run_worker
 
 
@@ -86,6 +88,8 @@ def _plan(
     connection: Connection, partitions: int | None, config: Path | None, registry: Registry | None
 ) -> Plan:
     topics, tables = connection.topics, load_sources(config) if config else {}
+    if config and not tables:
+        log.warning("%s has no [sources.NAME] tables, so it has no effect on a worker", config)
     sources = {topic: _source(connection, tables[topic], registry) for topic in tables}
     count = ensure_topics(connection, partitions)
     check_access(connection, read=set(topics.all) - {topics.rejects}, write=topics.all)

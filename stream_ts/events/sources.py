@@ -1,6 +1,7 @@
 """One [sources.NAME] table: how the records of a user's own topic become events."""
 
 import difflib
+import re
 from collections.abc import Collection, Iterable
 from functools import partial
 from typing import Any
@@ -24,7 +25,7 @@ class Source:
 
     def __init__(self, table: dict[str, Any]) -> None:
         _check_names("", table, _SETTINGS, "a setting of a source")
-        self.topic: str = _expect("topic", table.get("topic"), str, "the name of a Kafka topic")
+        self.topic = _topic(table.get("topic"))
         self.type = _one_of("type", table.get("type"), _TYPES)
         self.format = _one_of("format", table.get("format", "json"), FORMATS)
         self.since_ms = _since(table.get("since", 0))
@@ -141,6 +142,12 @@ def _allowed(path: str, wanted: Any) -> set[str]:
         hint = 'text, a number, true, false or a list of them (quote a dotted path: "a.b" = 1)'
         _expect(f"where.{path}", value, str | int | float, hint)
     return set(map(text, values))
+
+
+def _topic(name: Any) -> str:
+    if type(name) is not str or not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
+        raise _wrong("topic", "a Kafka topic's name, of a to z, A to Z, digits and . _ -", name)
+    return name
 
 
 def _since(since: Any) -> int:

@@ -125,6 +125,8 @@ def test_one_purchase_pays_its_user_in_several_experiments():
         ("where", "were", "were is not a setting of a source.*write where"),
         ('"reward"', '"sale"', "type must be \"request\" or.*not 'sale'"),
         ('topic = "tracking"', "", "topic is missing"),
+        ('"tracking"', '"tracking "', "topic must be a Kafka topic's name.*not 'tracking '"),
+        ('"tracking"', '""', "topic must be a Kafka topic's name"),
         ("since =", 'format = "xml"\nsince =', 'format must be "json" or "avro" or "protobuf"'),
         ("2026-01-01", '"soon"', "since must be a date"),
         ('"meta.version"', "meta.version", "where.meta must be.*quote a dotted path"),

@@ -160,10 +160,12 @@ def test_a_refused_send_ends_the_worker_and_loses_nothing(install, connection):
     assert total(assert_exact(install).counts, "x", "selections") == 500
 
 
-def test_a_busy_port_gives_one_clear_message(install, connection):
+def test_an_idle_config_and_a_busy_port_each_give_a_clear_message(install, connection, tmp_path):
+    (config := tmp_path / "empty.toml").touch()
     with socket.create_server(("127.0.0.1", 0)) as busy:
-        done = run("worker", "--port", busy.getsockname()[1], connection=connection, check=False)
-    assert done.returncode == 1
+        options = "--port", busy.getsockname()[1], "--config", config
+        done = run("worker", *options, connection=connection, check=False)
+    assert done.returncode == 1 and "no [sources.NAME] tables" in done.stderr
     assert "another --port" in done.stderr and "Traceback" not in done.stderr
 
 
