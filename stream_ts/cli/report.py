@@ -92,6 +92,9 @@ def _remarks(experiment: dict[str, Any]) -> Iterator[str]:
         arms = experiment["arms"]
         leader = printable(max(arms, key=lambda arm: arms[arm]["p_best"]))
         yield _VERDICTS[experiment["verdict"]].format(leader)
+    if features := experiment.get("features"):
+        named = (f"{printable(one['name'])} ({one['importance']:.0%})" for one in features)
+        yield f"Features that change the best arm, for this share of requests: {', '.join(named)}"
     if folded := experiment.get("folded"):
         yield f"{folded['arms']:,} long-retired arms had {folded['wins']:,} more wins."
     if (lift := experiment.get("lift")) and lift["value"] is not None:

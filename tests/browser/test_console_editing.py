@@ -49,7 +49,7 @@ def test_arms_are_added_edited_paused_and_retired(page, site, console):
     console.submit({"Payload": '{"title": "Sale"}', "Bid": "-1"})
     expect(console.objection("Bid")).to_contain_text("-1")
     console.submit({"Bid": "2.5", "Link": "example.com"})
-    expect(console.objection("Link")).to_contain_text("example.com")
+    expect(console.objection("Link")).to_have_text(re.compile("^Link must start.*example.com"))
     assert_sound(page, "arm")
     console.save({"Link": "https://example.com/sale"})
     console.press(f"Edit {NAMES[0]}")

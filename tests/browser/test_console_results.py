@@ -125,9 +125,13 @@ def test_the_features_that_matter_are_named(page, site, console):
             events += traffic(name, ["a", "b"], 4, liked.__eq__, features={"device": device})
     produce(site.connection, events)
     console.visit(name)
-    expect(console.row("device")).to_contain_text("phone → a")
-    expect(console.row("device")).to_contain_text(f"{NAMES[-1]} → b")
+    expect(console.row("device")).to_contain_text("a for phone")
+    expect(console.row("device")).to_contain_text(f"b for {NAMES[-1]}")
+    expect(page.locator(".verdict h2")).to_have_text("The best arm depends on the request")
     assert_sound_at_each_width(page, "features")
+    console.follow("Arms and settings")
+    console.press("Declare a winner")
+    expect(console.dialog).to_contain_text("likely to earn less")
 
 
 def test_many_arms_and_huge_counts_fit(page, site, console):

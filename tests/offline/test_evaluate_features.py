@@ -91,3 +91,6 @@ def test_replay_with_features_reports_the_one_that_changes_the_choice(tmp_path):
     (tmp_path / "log").write_text(content)
     report = replayed(tmp_path / "log", *options)["experiments"]["table"]
     assert report["features"][0]["name"] == "device"
+    said = invoke("replay", tmp_path / "log", *options, "--html", tmp_path / "page").stdout
+    assert "share of requests: device (" in said
+    assert "The best arm depends on the request" in (tmp_path / "page").read_text()

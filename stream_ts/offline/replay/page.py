@@ -83,6 +83,9 @@ def _verdict(model: Model, report: dict[str, Any], leader: str) -> Markup:
         return markup.callout("Concluded", ["Everyone gets " + name(str(model.settings.winner))])
     best = chance(report["arms"][leader]["p_best"])
     odds = name(leader) + f" has a {best} chance of being best."
+    if names := [one["name"] for one in report.get("features", ()) if one["of"] == "request"]:
+        deciding = "It goes by " + Markup(", ").join(map(name, names)) + "."
+        return markup.callout("The best arm depends on the request", [deciding])
     match report["verdict"]:
         case "winner":
             return markup.callout("There is a winner", [odds], "good")

@@ -53,17 +53,16 @@ function withHoldout({ holdout }, changed) {
 }
 
 export function declareWinner(shown) {
-  const options = studyOf(shown.name, shown.report)
-    .arms.filter((arm) => arm.state === "active")
-    .map((arm) => arm.name);
+  const { arms, isPersonal } = studyOf(shown.name, shown.report);
+  const options = arms.filter((arm) => arm.state === "active").map((arm) => arm.name);
   edit(shown, {
     title: "Declare a winner",
     says: [
       "Everyone will get this arm, even the holdout. Learning stops, and the results stay as they are. You can reopen the experiment later.",
-      ...(shown.report.verdict === "collecting"
-        ? ["The evidence does not show a winner yet."]
-        : []),
-    ],
+      isPersonal
+        ? "Different requests do best with different arms, so one arm for all is likely to earn less."
+        : shown.report.verdict === "collecting" && "The evidence does not show a winner yet.",
+    ].filter(Boolean),
     fields: [
       field("winner", "text", "Winner", "The most likely best comes first.", {
         options,

@@ -15,6 +15,7 @@ export const triesOf = (arm) => Math.max(arm.selections, arm.wins + arm.losses);
 export const spread = (arm) => Math.max(arm.high - arm.low, arm.mean * 1e-9);
 
 // `arms` has the best first. `coloured` has those that charts name, in the order they were added.
+// It `isPersonal` if the best arm depends on the request's features.
 export function studyOf(name, report) {
   const own = armSettings(report.settings);
   const arms = Object.entries(report.arms).map(([arm, figures], number) => ({
@@ -43,6 +44,7 @@ export function studyOf(name, report) {
     coloured,
     hasBids,
     isRate,
+    isPersonal: report.features?.some(({ of }) => of === "request") ?? false,
     isValued: !isRate || hasBids || Boolean(report.bids),
   };
 }

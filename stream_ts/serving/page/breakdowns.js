@@ -34,7 +34,7 @@ export function tableOfArms(columns, arms, route) {
   ];
 }
 
-export function armsTable({ arms, isRate, hasBids }, route) {
+export function armsTable({ arms, isRate, hasBids, isPersonal }, route) {
   const step = (arm) => Math.min(spread(arm), arm.mean) / 20;
   const tally = (field, hint) => ({
     title: capital(field),
@@ -69,7 +69,9 @@ export function armsTable({ arms, isRate, hasBids }, route) {
     },
     {
       title: "Share",
-      hint: "The chance that a plain request gets this arm now",
+      hint: isPersonal
+        ? "Its share of the last few thousand tries"
+        : "The chance that a plain request gets this arm now",
       cell: (arm) => chance(arm.share),
     },
     tally("selections"),
@@ -132,27 +134,33 @@ export function goalsTable({ arms, report }, route) {
 export function featuresTable({ arms, report: { features } }) {
   if (!features) return null;
   const armOf = (name) => arms.find((arm) => arm.name === name) ?? { name };
-  const favourite = ({ value, arm, share }) =>
-    html(
-      "p",
-      {},
-      named(value),
-      " → ",
-      armName(armOf(arm)),
-      html("small", { class: "soft" }, ` ${chance(share)} of the time`),
+  const valueOf = ({ value, share }, index) => [
+    index > 0 && ", ",
+    named(value),
+    html("small", { class: "soft" }, `\u00a0(${Math.round(100 * share)}%)`),
+  ];
+  const byArm = (values) =>
+    [...new Set(values.map(({ arm }) => arm))].map((name) =>
+      html(
+        "p",
+        {},
+        html("b", {}, armName(armOf(name))),
+        " for ",
+        values.filter(({ arm }) => arm === name).map(valueOf),
+      ),
     );
   const columns = [
     { title: "Feature", cell: ({ name }) => named(name) },
     {
-      title: "Changes the best arm for",
+      title: "Requests that it decides",
       hint: "The share of recent requests whose best arm changes if this feature is shuffled",
       class: "left",
       cell: ({ importance }) => meter(chance(importance), importance),
     },
     {
-      title: "Best arm for each value",
+      title: "Best arm for each value (and how often)",
       class: "words",
-      cell: ({ of, values }) => (of === "arm" ? "A feature of the arms" : values.map(favourite)),
+      cell: ({ of, values }) => (of === "arm" ? "A feature of the arms" : byArm(values)),
     },
   ];
   return card(

@@ -57,7 +57,7 @@ export function openForm({ title, says = [], fields = [], values = {}, submit, i
         (error instanceof Refusal && !error.field ? capital(error.message) : error.message);
       const row = rows.find(({ field }) => concerns(error.field, field.name));
       if (!form.isConnected || !$("dialog").open) notify("Not saved. ", words);
-      else if (row) row.object(words);
+      else if (row) row.object(labelled(words, error.field, row.field.label));
       else show(general, words);
     }
     accept.ariaDisabled = null;
@@ -77,6 +77,12 @@ function concerns(path, name) {
       (plain.startsWith("arms") && plain.endsWith(`.${name}`)))
   );
 }
+
+// The server's message starts with the path of a field, which the form knows by its label.
+const labelled = (words, path, label) =>
+  typeof words === "string" && words.startsWith(`${path} `)
+    ? label + words.slice(path.length)
+    : words;
 
 function control({ options, rows, type, blank, required }, attributes) {
   if (options)

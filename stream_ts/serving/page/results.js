@@ -24,6 +24,7 @@ export function drawResults(study, route, data) {
       soft(
         `How often each position of a slate is seen, from the first: ${visibility.map(chance).join(", ")}.`,
       ),
+    featuresTable(study),
     html(
       "div",
       { class: "title", "data-key": "period" },
@@ -39,7 +40,6 @@ export function drawResults(study, route, data) {
         ", and not for each segment.",
       ),
     goalsTable(study, route),
-    featuresTable(study),
   ];
 }
 
@@ -56,16 +56,17 @@ function tiles(study) {
   const { report, arms } = study;
   const total = (field) => sum(arms, (arm) => arm[field]);
   const leader = leaderOf(arms);
+  const leading = study.isPersonal ? "Best single arm" : "Leading arm";
   return [
     leader
       ? tile(
-          "Leading arm",
+          leading,
           armName(leader),
           `${chance(leader.p_best)} chance of being best`,
           leader.name.length > 14 ? "leader long" : "leader",
         )
       : tile(
-          "Leading arm",
+          leading,
           "None yet",
           arms[0].state === "active" ? "The best arms are level" : "No arm is active",
         ),

@@ -25,6 +25,7 @@ export function drawVerdict(study, route, canChange) {
   const canConclude =
     canChange &&
     !route.segment &&
+    !study.isPersonal &&
     report.learning !== "concluded" &&
     report.verdict !== "collecting";
   const warnings = report.warnings.map(({ message }) => capital(message));
@@ -46,7 +47,7 @@ export function drawVerdict(study, route, canChange) {
   ];
 }
 
-function verdict({ report, arms, hasBids }) {
+function verdict({ report, arms, hasBids, isPersonal }) {
   const leader = leaderOf(arms);
   const measure = hasBids ? " Arms are compared by their reward times their bid." : "";
   if (report.learning === "concluded") {
@@ -67,6 +68,14 @@ function verdict({ report, arms, hasBids }) {
       "It gets all traffic, so there is nothing to compare.",
     ];
   }
+  if (isPersonal) {
+    return [
+      "",
+      "The best arm depends on the request",
+      "Each request’s features decide its arm, so there is no need for a winner. ",
+      `The arms’ rates and chances below are those of giving one arm to everyone.${measure}`,
+    ];
+  }
   if (report.verdict === "winner" && leader) {
     return [
       "good",
@@ -81,8 +90,10 @@ function verdict({ report, arms, hasBids }) {
       `The best arms are so close that little is lost by keeping any one of them.${measure}`,
     ];
   }
+  const lead = chance(leader?.p_best ?? 0);
+  const article = /^(8|11|18)/.test(lead) ? "an" : "a";
   const odds = leader
-    ? [named(leader.name), ` leads, with a ${chance(leader.p_best)} chance of being best.`]
+    ? [named(leader.name), ` leads, with ${article} ${lead} chance of being best.`]
     : "The best arms are level.";
   return ["", "Still collecting", odds, ` It is too early to call a winner.${measure}`];
 }
