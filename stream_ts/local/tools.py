@@ -33,13 +33,6 @@ _DEPENDENCY = (
 )
 
 
-def conda_prefix(*packages: str) -> Path:
-    """A folder with these conda-forge packages installed in it."""
-    name = re.sub(r"[^\w.]+", "-", "-".join(packages))
-    title = f"Installing {' and '.join(packages)} from conda-forge"
-    return cached(name, title, lambda prefix: asyncio.run(_install(packages, prefix)))
-
-
 @cache
 def java() -> Path:
     """A Java that is new enough for Kafka."""
@@ -81,7 +74,7 @@ def maven_jars(name: str, *artifacts: str) -> Path:
 
 def _java_and_maven() -> Path:
     def fill(prefix: Path) -> None:
-        asyncio.run(_install(("openjdk=21", "maven"), prefix))
+        conda_install(("openjdk=21", "maven"), prefix)
         # Behind a company's proxy, Maven needs the authorities that the machine trusts.
         if authorities := ssl.get_default_verify_paths().cafile:
             trust = Path(__file__).with_name("Trust.java")
@@ -90,13 +83,13 @@ def _java_and_maven() -> Path:
     return cached("java-21", "Installing Java and Maven from conda-forge", fill)
 
 
-async def _install(packages: Sequence[str], prefix: Path) -> None:
+def conda_install(packages: Sequence[str], prefix: Path) -> None:
     import rattler  # Slow to import, and seldom needed.
 
     try:
         machine = rattler.VirtualPackage.detect()
-        records = await rattler.solve(["conda-forge"], packages, virtual_packages=machine)
-        await rattler.install(records, prefix, show_progress=False)
+        records = asyncio.run(rattler.solve(["conda-forge"], packages, virtual_packages=machine))
+        asyncio.run(rattler.install(records, prefix, show_progress=False))
     except Exception as error:  # rattler's errors share no base class.
         raise StreamTsError(
             f"could not install {' and '.join(packages)} from conda-forge ({error}): "

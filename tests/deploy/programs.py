@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from functools import partial
 from http.client import HTTPConnection
 from urllib.parse import urlencode
 
@@ -25,6 +26,11 @@ ALERTS = {rule["alert"] for rule in RULES if "alert" in rule}
 DASHBOARD = json.loads((DEPLOY / "grafana/dashboards/stream-ts.json").read_text())
 # A name that would end a PromQL string, a label, a regular expression, a variable or a tag.
 ODD_NAME = 'a="b"} or up{c=~".*\\\n`<b>$job [[job]] \'é\N{GRINNING FACE}\ufffd\t"'
+
+
+def from_conda(program):
+    fill = partial(tools.conda_install, [program])
+    return tools.cached(program, f"Installing {program} from conda-forge", fill) / "bin" / program
 
 
 def promtool(*args, input=None):
@@ -89,7 +95,7 @@ class Prometheus(Child):
         (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
         self.port = free_port()
         argv = [
-            shutil.which("prometheus") or tools.conda_prefix("prometheus") / "bin/prometheus",
+            shutil.which("prometheus") or from_conda("prometheus"),
             f"--config.file={folder / 'prometheus.yml'}",
             f"--storage.tsdb.path={folder / 'prometheus'}",
             f"--web.listen-address=127.0.0.1:{self.port}",

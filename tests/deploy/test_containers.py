@@ -18,7 +18,7 @@ from stream_ts.kafka.security import Security
 from stream_ts.local import tools
 from stream_ts.local.broker import LocalKafka
 from stream_ts.local.services import READY_S, answers
-from tests.deploy.programs import DEPLOY, Prometheus, fetch
+from tests.deploy.programs import DEPLOY, Prometheus, fetch, from_conda
 from tests.support import ROOT, free_port, run, wait_for
 
 SECRETS = {
@@ -30,7 +30,7 @@ MANIFEST = list(yaml.safe_load_all((DEPLOY / "kubernetes.yml").read_text()))
 
 
 def compose_config(variables):
-    program = tools.conda_prefix("docker-compose") / "bin/docker-compose"
+    program = from_conda("docker-compose")
     command = [program, "--env-file", os.devnull, "--profile=demo", "config", "--format=json"]
     return subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True)
 
