@@ -119,7 +119,10 @@ def configure(install, topic, settings):
     install.admin.incremental_alter_configs([resource])[resource].result()
 
     def applied():
-        found = install.admin.describe_configs([resource])[resource].result()
+        described = install.admin.describe_configs([resource])[resource]
+        if described.exception():  # The broker may not have heard of a new topic yet.
+            return False
+        found = described.result()
         return all(found[name].value == str(value) for name, value in settings.items())
 
     install.wait("the topic's new settings", applied)
