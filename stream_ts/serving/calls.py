@@ -127,12 +127,11 @@ class Calls:
         decider = self._decider
         drawer = decider.drawer(experiment)
         eligible, segment, count, user, features, candidates = fields
-        if eligible is segment is count is user is features is candidates is None:
-            if id is None:
-                return decider.plain(drawer)
-            # Checking costs a sixth of a call, and a short ASCII id by itself always passes.
-            if type(id) is str and 0 < len(id) <= limits.ID_CHARS and id.isascii():
-                return decider.decide(drawer, Request(drawer.model.name, id))
+        # Checking costs a sixth of a call, and a short ASCII id by itself always passes.
+        if eligible is segment is count is user is features is candidates is None and (
+            id is None or (type(id) is str and 0 < len(id) <= limits.ID_CHARS and id.isascii())
+        ):
+            return decider.plain(drawer, id)
         given = 0 if id is None else id
         _, request = checked(
             Request(drawer.model.name, given, eligible, segment, count, None, *fields[3:])

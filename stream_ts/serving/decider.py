@@ -51,12 +51,18 @@ class Decider:
     def new_id(self) -> str:
         return f"{self._prefix}-{next(self._numbers)}"
 
-    def plain(self, drawer: Drawer) -> Choice:
-        """`decide` for a request with no fields, which is worth a shorter way."""
-        decision = drawer.choose(self.new_id())
-        self._outbox.put_decision(drawer.model.name, encode(decision))
-        choice = Choice(decision.experiment, decision.id, decision.arm, decision.propensity)
-        choice.holdout = decision.holdout
+    def plain(self, drawer: Drawer, id: str | None) -> Choice | Visit:
+        """`decide` for a request with no field but a sound id, which is worth a shorter way."""
+        model, recent = drawer.model, self.recent
+        if id is None:
+            choice = self._logged_plain(drawer, self.new_id())[0]
+        else:
+            with recent.lock:
+                if recent.find(model, id):
+                    return self.decide(drawer, Request(model.name, id))
+                choice, logged = self._logged_plain(drawer, id)
+                if logged:
+                    recent.add(model, id, choice, self._outbox.receipt())
         return choice if drawer.is_bare else drawer.dressed(choice)
 
     def decide(self, drawer: Drawer, request: Request) -> Choice | Visit:
@@ -89,3 +95,8 @@ class Decider:
         decision = drawer.draw(request, text(request.id))
         logged = self._outbox.put_decision(drawer.model.name, within_limit(decision))
         return as_choice(decision), logged
+
+    def _logged_plain(self, drawer: Drawer, id: str) -> tuple[Choice, bool]:
+        made = drawer.choose(id)
+        choice = Choice(made.experiment, id, made.arm, made.propensity, None, None, made.holdout)
+        return choice, self._outbox.put_decision(drawer.model.name, encode(made))

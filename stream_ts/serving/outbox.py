@@ -81,7 +81,8 @@ class Outbox:
     def receipt(self) -> Receipt:
         """Covers every event put before this call."""
         receipt = self._receipt
-        self._rouse()  # Those events may have left already, and no others may come.
+        if self._asleep:  # Those events may have left already, and no others may come.
+            self._rouse()
         return receipt
 
     def _full(self) -> str:
@@ -106,9 +107,8 @@ class Outbox:
         return True
 
     def _rouse(self) -> None:
-        if self._asleep:
-            self._asleep = False
-            self._loop.call_soon_threadsafe(self._loop.call_later, _LINGER_S, self._wake)
+        self._asleep = False
+        self._loop.call_soon_threadsafe(self._loop.call_later, _LINGER_S, self._wake)
 
     def _wake(self) -> None:
         self._asleep = True
