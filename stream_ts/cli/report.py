@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import click
+import msgspec
 from rich import box
 from rich.console import Console, Group, RenderableType
 from rich.table import Column, Table
@@ -29,7 +30,7 @@ def results_console() -> Console:
 def print_report(report: dict[str, Any], as_json: bool = False) -> None:
     """Write a report to standard output."""
     if as_json:
-        click.echo(json.dumps(report, indent=2))
+        click.echo(msgspec.json.format(json.dumps(report)))  # `dumps` is slow to indent.
         return
     console = results_console()
     console.print(render_report(report, wide=console.width >= _WIDE))
