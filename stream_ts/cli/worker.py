@@ -28,9 +28,9 @@ from stream_ts.kafka.connection import LIBRDKAFKA_LOG, Connection
 from stream_ts.state.warmup import warm_up
 from stream_ts.worker.plan import TP, Plan, SourceTopic
 from stream_ts.worker.registry.schemas import Registry, Schemas
+from stream_ts.worker.service import run_worker
 
 log = logging.getLogger(__name__)
-from stream_ts.worker.service import run_worker
 
 
 @click.command("worker")
