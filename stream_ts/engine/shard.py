@@ -24,7 +24,7 @@ class Shard:
         self.router = Router(topic, partition, partitions)
         self.position = 0
         # For each input, the last offset whose routed events have been taken.
-        self.marks: dict[str, int] = {}
+        self.received: dict[str, int] = {}
 
     def take(self, records: Records) -> Outputs:
         """Apply the next records. Those for other partitions are left in `router`."""
@@ -74,7 +74,7 @@ class Shard:
                     router.add(home, records.offsets[index], records.times[index], raw)
                     continue
             elif raw.startswith(PREFIX):
-                opened = open_routed(raw, records.times[index], self.marks)
+                opened = open_routed(raw, records.times[index], self.received)
                 if isinstance(opened, Batch):
                     yield from ((whole, own), (opened, None))
                     own = []

@@ -32,7 +32,7 @@ class Summary(msgspec.Struct):
     clock: int
     read: int
     ledger: list[int]
-    marks: dict[str, int]
+    received: dict[str, int] = msgspec.field(name="marks")
     queues: list[tuple[int, int]] = msgspec.field(name="lanes")
     numbers: int = 0  # How many experiments have been given.
     rules: int = 1
@@ -49,7 +49,7 @@ def summary_of(shard: Shard) -> Summary:
         clock=int(store.fields["clock"]),
         read=engine.read,
         ledger=store.fields["ledger"].tolist(),
-        marks=dict(shard.marks),
+        received=dict(shard.received),
         queues=store.arrays["queues"][["window", "closed"]].tolist(),
         numbers=len(engine.experiments.numbered),
         rules=engine.rules,
@@ -106,7 +106,7 @@ def new_rows(shard: Shard) -> Iterator[tuple[int, int, Saved]]:
 
 def restore_summary(shard: Shard, summary: Summary) -> None:
     engine = shard.engine
-    shard.position, shard.marks, shard.extra = summary.position, summary.marks, summary.extra
+    shard.position, shard.received, shard.extra = summary.position, summary.received, summary.extra
     shard.rules_from = summary.position if summary.rules_from is None else summary.rules_from
     engine.read, engine.experiments.rules = summary.read, summary.rules
     for field in ("watermark", "clock", "ledger"):

@@ -24,7 +24,7 @@ class Closings:
     def __init__(self, shard: Shard, heard: Iterable[Progress]) -> None:
         self._router, self._heard = shard.router, list(heard)
         self.end = max(progress.ends[self._router.partition] for progress in self._heard)
-        self._received = dict(shard.marks)
+        self._received = dict(shard.received)
         # Each block's first offset, and the earliest time in it.
         self._blocks: list[list[int]] = []
         self._room = 0

@@ -47,7 +47,7 @@ class Owned:
         self.redo: Redo | None = None
         # This worker's writes to the decisions topic, and where that ended before the first.
         self.decisions, self.decisions_end = Queue(), 0
-        self.watermark = Watermark(self.number, shard.marks)
+        self.watermark = Watermark(self.number, shard.received)
         self.models = {model.name: model for model in shard.engine.changed_models(everything=True)}
         self.partition = self._partition()
         self.publish_afresh(model_keys, models_end)

@@ -45,7 +45,7 @@ def test_any_partition_gives_the_same_counts_after_an_outage_with_repeated_route
     for one in log:
         rng.choice(topic).append((round(one["ts"] * 1000), json.dumps(one).encode()))
     shards = [Shard("t", number, PARTITIONS) for number in range(PARTITIONS)]
-    watermarks = [Watermark(number, shard.marks) for number, shard in enumerate(shards)]
+    watermarks = [Watermark(number, shard.received) for number, shard in enumerate(shards)]
     inputs = [("t", number) for number in range(PARTITIONS)]
     ends, sent = [[0] * PARTITIONS for _ in shards], []
 

@@ -41,7 +41,7 @@ class Backup:
         self._connection, self._count = connection, feed.partition_count
         self._topic = connection.topics.events
         self._progress = {place: progress for place, (progress, _) in feed.progress.items()}  # 1.
-        # They have their checkpoints' positions and marks, and no experiments.
+        # They have their checkpoints' positions and routed offsets, and no experiments.
         self._shards: dict[int, Shard] = {}
         self.summary = Summary(connection.name, cluster_id(connection), self._count, 0, {}, [])
 
@@ -66,7 +66,7 @@ class Backup:
             ledger.update(shard.engine.ledger())
             watermarks += [shard.engine.watermark] * bool(shard.position)
             bare = self._shard(number)
-            bare.position, bare.marks = shard.position, shard.marks
+            bare.position, bare.received = shard.position, shard.received
         self.summary.ledger, self.summary.watermark = dict(ledger), min(watermarks, default=0)
 
     async def _changelog(self, number: int) -> dict[str, bytes]:
@@ -96,7 +96,7 @@ class Backup:
 
     def _going_on(self, source: Progress) -> Progress:
         name = input_name(source.topic, source.partition)
-        last = [self._shards[number].marks.get(name, -1) for number in range(self._count)]
+        last = [self._shards[number].received.get(name, -1) for number in range(self._count)]
         # Where a routed record was lost on its way, reading goes back to it.
         lost = [got + 1 for got, sent in zip(last, source.sent, strict=False) if got < sent]
         position = min([source.position, *lost])

@@ -158,7 +158,7 @@ class PartitionLog:
         """The lines and times of the events that these records gave this partition's engine."""
         if self._lost_start:
             self._landed = self._landed or records.times[0]
-            _resume_marks(self._shard.marks, records.values)
+            _resume_received(self._shard.received, records.values)
         if rules == RULES:
             self._shard.engine.upgrade()
         batch: Any = self._shard.sort(records)
@@ -234,10 +234,10 @@ class PartitionLog:
         return events
 
 
-def _resume_marks(marks: dict[str, int], values: Sequence[bytes | None]) -> None:
+def _resume_received(received: dict[str, int], values: Sequence[bytes | None]) -> None:
     """Take the oldest routed record left from each origin as the next that was due."""
     for raw in values:
         if raw and raw.startswith(PREFIX):
             with suppress(*UNREADABLE):
                 routed = msgspec.json.decode(raw, type=Routed)
-                marks.setdefault(input_name(routed.topic, routed.partition), routed.after)
+                received.setdefault(input_name(routed.topic, routed.partition), routed.after)
