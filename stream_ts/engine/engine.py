@@ -257,7 +257,7 @@ class Engine:
             read_answers(answers, program, entries, batch, start, outputs)
             if self._recording:
                 self._record((program, batch, start))
-        self._inspector.inspect(batch, times, start, end)
+        self._inspector.inspect(batch, times, start, end, program.doubted)
         program.clear()
 
     def _record(self, run: tuple[Program, Batch, int] | None) -> None:

@@ -24,8 +24,12 @@ class Inspector:
     def restart(self) -> None:
         self.eager, self.skip = _FIRST, 0
 
-    def inspect(self, batch: Batch, times: Sequence[int], start: int, end: int) -> None:
-        """Events that have been applied."""
+    def inspect(
+        self, batch: Batch, times: Sequence[int], start: int, end: int, doubted: list[int]
+    ) -> None:
+        """Events that have been applied. `doubted` count from `start`, and are all looked at."""
+        for at in doubted:
+            self._inspect(batch.events[start + at], batch.raws[start + at], times[start + at])
         index = start + self.skip
         while index < end:
             self._inspect(batch.events[index], batch.raws[index], times[index])
@@ -38,7 +42,8 @@ class Inspector:
         if not (entry and raw):
             return
         profile, now = entry.profile, int(entry.bandit.fields["clock"])
-        for field, meant in near_misses(type(event), raw, time > 0).items():
+        is_amount = entry.settings.reward == "amount"
+        for field, meant in near_misses(type(event), raw, time > 0, is_amount).items():
             if field not in profile.near_misses:
                 log.warning("%r: the field %r is ignored. Is %r meant?", entry.name, field, meant)
             elif profile.near_misses[field][1] // _HOUR_MS == now // _HOUR_MS:

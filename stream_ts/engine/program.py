@@ -44,10 +44,13 @@ class Program:
         # the decisions that follow rewards.
         self.echoed: dict[int, Request] = {}
         self.next_ids: dict[int, str] = {}
+        # The amounts that are 1, as they are when `value` is misspelled.
+        self.doubted: list[int] = []
 
     def clear(self) -> None:
         for column in (self.operations, self.ids, self.operands, self.echoed, self.next_ids):
             column.clear()
+        self.doubted.clear()
 
     def skip(self) -> None:
         self.operations.append(_SKIP)
@@ -111,6 +114,7 @@ class Program:
 
     def reward(self, entry: Entry, event: Reward, rules: int) -> None:
         settings = entry.settings
+        self._doubt(entry, event)
         operation = Operation(kind=layout.REWARD, value=reward_value(settings, event, rules))
         operation.arm = NONE if event.arm is None else entry.arm(event.arm)
         if goal := other_goal(settings, event):
@@ -130,6 +134,7 @@ class Program:
         self, entry: Entry, event: Reward, rules: int, next_id: str | None, logged: Decision | None
     ) -> None:
         """A reward that is a try by itself. With `next_id`, a choice follows if it counts."""
+        self._doubt(entry, event)
         value, id = reward_value(entry.settings, event, rules), event.id
         id = event.reward_id if id is None else id
         operation = Operation(kind=layout.OUTCOME, value=value, has_id=id is not None)
@@ -142,6 +147,10 @@ class Program:
         if next_id:
             self.next_ids[len(self.ids)] = next_id
         self._add(operation, entry, id, operands)
+
+    def _doubt(self, entry: Entry, event: Reward) -> None:
+        if event.value == 1 and entry.settings.reward == "amount":
+            self.doubted.append(len(self.ids))
 
     def _add(self, operation: Operation, entry: Entry, id: Id | None, operands: bytes) -> None:
         operation.experiment, operation.words = entry.number, len(operands) // 8

@@ -10,15 +10,18 @@ from stream_ts.events.codec import UNREADABLE
 
 _keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _TIMES = ("timestamp", "time", "datetime", "date", "eventtime", "createdat")
+_AMOUNTS = ("amount", "revenue", "price", "total")
 
 
-def near_misses(kind: Any, raw: bytes, is_timed: bool) -> dict[str, str]:
+def near_misses(kind: Any, raw: bytes, is_timed: bool, is_amount: bool = False) -> dict[str, str]:
     """Each field that was ignored, and the one that it resembles and that the event lacks."""
     try:
         keys = _keys(raw)
     except UNREADABLE:  # Decoding an event passes over what is wrong in a field that it ignores.
         return {}
     found = {key: _resembled(kind, key[:60]) for key in keys if key not in _known(kind)}
+    if is_amount and "value" in _known(kind):
+        found |= {key: "value" for key in found if key.lower() in _AMOUNTS}
     return {
         key[:60]: meant
         for key, meant in found.items()

@@ -1,6 +1,8 @@
 """Checks what callers report, by the engine's rules, and logs it. Never waits."""
 
+import logging
 from collections import defaultdict
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -13,6 +15,8 @@ from stream_ts.serving.choice import Choice
 from stream_ts.serving.decider import Decider
 from stream_ts.serving.drawer import as_choice
 from stream_ts.serving.encoding import check_context, checked
+
+log = logging.getLogger(__name__)
 
 
 class Reporter:
@@ -47,6 +51,8 @@ class Reporter:
         }
         for name, raw in raws.items():
             self._backend.outbox.put(name, raw)
+        if not raws:  # No error, or deleting an experiment would break the shop's checkout.
+            _warn_once(text(goal))
         return list(raws)
 
     def record(self, event: Decision) -> Choice:
@@ -81,6 +87,11 @@ class Reporter:
                     index[text(name)].append(model)
             self._goals = models, index
         return index.get(goal, [])
+
+
+@lru_cache(maxsize=1024)
+def _warn_once(goal: str) -> None:
+    log.warning("No experiment has the goal %r, so tracking it counts nothing.", goal)
 
 
 def _check_arm(model: Model, arm: Name | None) -> None:

@@ -1,5 +1,7 @@
 import random
 
+import pytest
+
 from stream_ts import Engine
 from tests.engine.logs import engine_with, event, report
 
@@ -53,6 +55,16 @@ def test_a_near_miss_of_a_field_but_not_a_field_of_the_senders_own():
     assert warned([event("request", id=1, **own)]) == {}
     assert "'elegible'" in warned([event("request", id=1, elegible=["a"])])["ignored_field"]
     assert "'value'" in warned([event("reward", id=1, Value=0)])["ignored_field"]
+
+
+@pytest.mark.parametrize("field", ["vaule", "amount"])
+def test_one_amount_under_another_name_is_found_in_heavy_traffic(field):
+    engine = Engine()
+    engine.process([event("experiment", arms=["a"], reward="amount")])
+    engine.process(event("request", id=id) for id in range(999))
+    engine.process([event("reward", id=1, value=5, amount=5), event("reward", id=2, **{field: 55})])
+    (warning,) = report(engine)["warnings"]
+    assert repr(field) in warning["message"]
 
 
 def test_a_near_miss_is_found_in_heavy_traffic():

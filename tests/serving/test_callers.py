@@ -67,6 +67,8 @@ def test_track_pays_every_experiment_that_has_the_goal(site):
     with site.client() as client:
         assert set(client.track("u1", goal, -20, "refund-1")) == {amounts, wins}
         assert client.track("u1", "a goal of none") == []
+        untaken = site.ok("POST", "/v1/track", {"user": "u1", "goal": "a goal of none"})
+        assert untaken == {"logged": False, "experiments": []}
     site.wait_for_totals(amounts, wins=1, reward_total=39.5)
     site.wait_for_totals(wins, wins=1)
     assert len(site.logged(other)) == 1

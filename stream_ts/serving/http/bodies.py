@@ -71,7 +71,7 @@ class Recorded(Logged):
 
 
 class Tracked(Logged):
-    """Kafka has a reward for each of `experiments`."""
+    """Kafka has a reward for each of `experiments`. If none has the goal, `logged` is false."""
 
     experiments: list[str]
 

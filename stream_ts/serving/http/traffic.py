@@ -101,7 +101,7 @@ class Traffic:
 
     async def track(self, call: Call) -> Reply:
         names = self._reporter.track(*astuple(read_body(call.body, bodies.TrackBody)))
-        return await self._once_logged(names, bodies.Tracked(True, names), None)
+        return await self._once_logged(names, bodies.Tracked(bool(names), names), None)
 
     def _id_for_a_retry(self, name: str) -> str:
         """Only an id makes a retry safe, and a caller learns this one only from a reply."""
