@@ -20,9 +20,9 @@ _PARTS = ("sets", "ads", "flat", "catalogue", "propensity", "speed")
 )
 def main(parts: tuple[str, ...], seeds: int, data: Path | None) -> None:
     for part in parts or _PARTS:
-        if part == "sets":
-            if data is None:
-                raise click.UsageError("the sets need --data, or STREAM_TS_TEST_DATA")
+        if part == "sets" and data is None:
+            click.echo("The sets were not run: they need --data, or STREAM_TS_TEST_DATA.\n")
+        elif part == "sets" and data:
             click.echo(regret.sets(sorted(data.glob("uci/*.csv.gz")), seeds))
         elif part == "speed":
             click.echo(speed.figures())

@@ -98,13 +98,34 @@ def test_a_segment_is_one_more_feature():
     assert site.report()["features"][0]["name"] == "segment"
 
 
-def test_it_chooses_as_the_adaptive_learner_does_until_a_feature_matters():
+def test_without_features_it_chooses_as_the_adaptive_learner_does():
     def arms(learner):
-        seen = Site(learner=learner).run(1500, lambda _, arm: 0.2 if arm == "b" else 0.1)
-        return [(made["arm"], made["propensity"]) for _, made in seen]
+        seen = Site(learner=learner).run(1500, favouring(lambda _: "b", 0.2), lambda _: {})
+        return [made["arm"] for _, made in seen]
 
-    ours, theirs = arms("contextual"), arms("adaptive")
-    assert [arm for arm, _ in ours] == [arm for arm, _ in theirs]
+    assert arms("contextual") == arms("adaptive")
+
+
+def test_what_all_arms_share_is_not_taken_for_a_reason_to_choose():
+    def rate(features, arm):
+        return (0.2 if arm == "b" else 0.1) * (1 + "abc".index(LIKES[features["device"]]))
+
+    for site in map(Site, range(3)):
+        assert hit_rate(site.run(3000, rate), lambda _: "b") > 0.9
+        assert site.report()["features"] == []
+
+
+def test_no_arm_is_called_the_winner_while_the_best_depends_on_the_request():
+    site = Site(floor=0.1)
+    site.run(3000, lambda features, arm: {"a": features["device"] == "phone", "b": 0.8}.get(arm, 0))
+    assert site.report()["verdict"] == "collecting"
+
+
+def test_after_a_switch_it_chooses_by_the_counts_until_it_has_caught_up():
+    site, rate = Site(learner="adaptive"), favouring(lambda _: "c", 0.2, 0.05)
+    site.run(2000, rate)
+    site.configure(learner="contextual")
+    assert hit_rate(site.run(200, rate), lambda _: "c", 200) > 0.9
 
 
 def test_switching_learners_keeps_the_counts():

@@ -60,6 +60,14 @@ def test_it_goes_by_the_size_of_rewards(reward, size):
     assert mean_for(site, "phone", "a") == pytest.approx(0.24 * size, rel=0.2)
 
 
+def test_a_freak_order_does_not_unsettle_it():
+    site = Site(reward="amount")
+    site.run(2000, pay=lambda *_: [50])
+    site.run(1, lambda *_: 1, pay=lambda *_: [5e6])
+    assert hit_rate(site.run(1000, pay=lambda *_: [50])) > 0.85
+    assert mean_for(site, "phone", "a") == pytest.approx(15, rel=0.3)
+
+
 def test_refunds_count_against_the_arm():
     def pay(features, arm):
         return [50] if LIKES[features["device"]] == arm else [60, -55]

@@ -9,7 +9,8 @@ from stream_ts.compiled import Record, kernel
 from stream_ts.learners.contextual.layout import FIRST_ARM_GROUP, SHARED_INTERCEPT
 
 # The shared intercept rests on no more than this, so a trend goes into it and favours no arm.
-_TREND_PRECISION = 2.0
+# With much less it would take the leading arm's advantage too.
+_TREND_PRECISION = 60.0
 # The variance that a weight gains for each win, as a share of its width up to `_USUAL_WIDTH`.
 _WANDER, _USUAL_WIDTH = 2e-5, 0.1
 # The change tested for takes away this much of the predicted differences. It is accepted at this

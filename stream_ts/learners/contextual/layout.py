@@ -73,7 +73,8 @@ SAMPLE = record(features="<i4", own="<i4", words=("<u8", SAMPLE_WORDS))
 LABEL = record(word="<u8", credit="<i8", text=("u1", 64))
 
 WEIGHTS = record(
-    in_use="?",  # Whether features have been seen to change the choice.
+    in_use="?",  # Whether choices are made from these weights.
+    proved="?",  # Whether features have been seen to change which arm is best.
     unit="<f8",
     arms=(ARM, ARMS),
     fields=(FIELD, FIELDS),
@@ -121,6 +122,7 @@ STATE = record(
     learned="<i8",
     tries="<f8",
     won="<f8",
+    missed="<f8",  # The tries that came before any features did.
     amounts=("<f8", 2),  # The sum of amounts, and of their squares.
     dispersion=("<f8", 2),  # Recent squared errors, and what wins and losses would give.
     review_due="<i8",

@@ -1,7 +1,8 @@
 """The contextual learner's side of the contract.
 
-The adaptive learner hears of every trial too. It watches for rewards that stop, and its posteriors
-stand until some feature has been seen to change which arm is best.
+The adaptive learner hears of every trial too. It watches for rewards that stop, and chooses until
+the model has caught up with the counts. Reports go by it until some feature has been seen to change
+which arm is best. Choices cannot wait for that, since only trying other arms can show it.
 """
 
 import numpy as np
@@ -19,11 +20,12 @@ from stream_ts.learners.contextual.layout import ARMS, SAMPLES, STATE, WEIGHTS
 from stream_ts.learners.contextual.samples import add_labels, add_sample
 from stream_ts.learners.contextual.teaching import review, teach
 from stream_ts.learners.contextual.terms import usual_words
+from stream_ts.learners.freaks import largest_believed
 from stream_ts.learners.layout import (
-    POSITION_GROUP,
     ROOT,
     arm_features_of,
     cells_of,
+    group_of,
     state_of,
     weights_of,
 )
@@ -32,6 +34,8 @@ from stream_ts.trial import AMOUNT, TRIAL_REWARD
 # Draws are narrow, and centred one standard deviation above the mean.
 _EXPLORATION, _OPTIMISM = 0.09, 1.0
 _REVIEWS_A_HALF_LIFE = 8
+# Larger sums of tries are scaled down, so that they fit 32-bit floats.
+_MOST_AT_ONCE = 1e12
 
 
 @kernel
@@ -53,7 +57,9 @@ def start(experiment: Record, now: int, overall: Array) -> None:
         clear(weights)
     if weights.sampled == 0:
         weights.unit, state.reviewed_at = 1.0, now
-        state.waiting.hold, state.waiting.admitted = NEVER, 1.0
+        state.waiting.hold, state.waiting.admitted, state.missed = NEVER, 1.0, 0.0
+        for found in overall:
+            state.missed += found.tries
     else:
         for arm in range(min(experiment.arms, ARMS)):
             _know_arm(experiment, state, weights, arm)
@@ -87,19 +93,36 @@ def _release(experiment: Record, state: Record, weights: Record, room: int) -> N
 
 
 @kernel
-def _note_amount(state: Record, weights: Record, trial: Record) -> None:
-    """Amounts are learned as shares of a unit that is well above most of them."""
-    sums = state.amounts
-    sums[0], sums[1] = sums[0] + trial.total, sums[1] + trial.squares
+def _note_amount(experiment: Record, state: Record, weights: Record, trial: Record) -> float:
+    """Amounts are learned as shares of a unit well above most. Returns this one, freaks capped."""
+    sums, total, squares = state.amounts, trial.total, trial.squares
+    cap, before = largest_believed(experiment, trial.arm), trial.value - trial.total
+    if max(trial.value, before) > cap:
+        after, before = min(trial.value, cap), min(before, cap)
+        total, squares = after - before, after * after - before * before
+    sums[0], sums[1] = sums[0] + total, sums[1] + squares
     if sums[0] > 0 and sums[1] > 0:
         weights.unit = 2 * sums[1] / sums[0]
+    return float(total)
+
+
+@kernel
+def _outcome(
+    experiment: Record, state: Record, weights: Record, trial: Record
+) -> tuple[float, float]:
+    """A trial's tries and reward, as they are learned from."""
+    tries, total = trial.tries * experiment.visibility[group_of(trial.position)], trial.total
+    if experiment.reward == AMOUNT and total:
+        total = _note_amount(experiment, state, weights, trial)
+    kept = _MOST_AT_ONCE / max(tries, abs(total) / weights.unit, _MOST_AT_ONCE)
+    return kept * tries, kept * total
 
 
 @kernel
 def _note_try(
     experiment: Record, weights: Record, trial: Record, features: Array, own: Array
 ) -> None:
-    weights.arms[trial.arm % ARMS].recent += trial.tries
+    weights.arms[trial.arm % ARMS].recent += min(trial.tries, _MOST_AT_ONCE)
     is_labelled = len(unlabelled(features)) + len(unlabelled(own)) < len(features) + len(own)
     if is_labelled or weights.sampled < SAMPLES:
         add_sample(weights, unlabelled(features), unlabelled(own))
@@ -116,17 +139,15 @@ def learn(experiment: Record, trial: Record, features: Array, own_features: Arra
     waiting, usual = state.waiting, usual_words(arm_features_of(experiment), trial.arm)
     if weights.sampled == 0:
         if trial.tries == 0 or len(features) + len(own_features) + len(usual) == 0:
+            state.missed += trial.tries
             return
         waiting.opened_at = trial.time
     if was_paused:
         queue.empty(waiting, experiment.clock)
         return
     _know_arm(experiment, state, weights, trial.arm)
-    if experiment.reward == AMOUNT and trial.total:
-        _note_amount(state, weights, trial)
     words, key = (unlabelled(features), unlabelled(own_features)), mixed(trial.key)
-    group = POSITION_GROUP[min(trial.position, len(POSITION_GROUP) - 1)]
-    outcome = trial.tries * experiment.visibility[group], trial.total
+    outcome = _outcome(experiment, state, weights, trial)
     if trial.tries:
         _note_try(experiment, weights, trial, features, own_features)
     if trial.tries and (trial.settled or experiment.trial == TRIAL_REWARD):
@@ -135,12 +156,12 @@ def learn(experiment: Record, trial: Record, features: Array, own_features: Arra
         _release(experiment, state, weights, len(words[0]) + len(words[1]))
         if queue.admits(waiting, key):
             one = queue.push(waiting, key, words[0], words[1])
-            one.time, one.tries, one.total = trial.time, outcome[0], trial.total
+            one.time, one.tries, one.total = trial.time, outcome[0], outcome[1]
             one.arm, one.arm_id = trial.arm, weights.arms[trial.arm % ARMS].id
     elif trial.time >= waiting.opened_at:
         if trial.wins > 0:
             queue.note_delay(waiting, trial.delay)
-        if not queue.pay(waiting, key, trial.total) and queue.lot(key) < waiting.admitted:
+        if not queue.pay(waiting, key, outcome[1]) and queue.lot(key) < waiting.admitted:
             teach(experiment, (state, weights), trial.arm, words, outcome)
 
 
@@ -172,9 +193,10 @@ def believe(
     """An arm's record flatters it if it is shown where it does well, so the model's is used."""
     believe_adaptive(experiment, segment, now, own, overall, in_flight, policy, posteriors)
     weights = weights_of(experiment, WEIGHTS)
-    if not weights.in_use:
+    if weights.in_use:
+        policy.exploration, policy.optimism = _EXPLORATION, _OPTIMISM
+    if not weights.proved:
         return
-    policy.exploration, policy.optimism = _EXPLORATION, _OPTIMISM
     policy.uniform = probing_share(experiment, state_of(experiment, STATE).adaptive)
     for arm in range(min(len(posteriors), ARMS) if segment == ROOT else 0):
         beta, one = weights.arms[arm].overall, posteriors[arm]

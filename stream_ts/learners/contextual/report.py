@@ -134,7 +134,10 @@ def describe(weights: Array, arms: list[str], settings: Settings) -> dict[str, A
     )
     if not (weights[0]["in_use"] and bids.any()):
         return {"features": []}
-    described: dict[str, Any] = {"features": _features(weights, arms, settings, bids)}
+    features = _features(weights, arms, settings, bids) if weights[0]["proved"] else []
+    described: dict[str, Any] = {"features": features}
+    if any(feature["of"] == "request" for feature in features):
+        described["verdict"] = "collecting"  # Concluding would give everyone the same arm.
     recent = weights[0]["arms"]["recent"][np.arange(len(arms)) % ARMS] * (bids > 0)
     if settings.winner is None and recent.any():
         shares = zip(arms, (recent / recent.sum()).tolist(), strict=True)

@@ -10,6 +10,9 @@ from stream_ts.learners.contextual.layout import CROSSES, FIRST_CROSS_GROUP, REA
 # with the other's.
 _CROSSED, _MATCHED = 12, 24
 _TERMS_A_VALUE = 5
+# These bits of a key name its family (`gaps.py`). A cross with an arm's category is in the family
+# of the request's feature.
+_FAMILY = np.uint64(0xFFFF << 48)
 _INTERCEPT = np.uint64(0x5851F42D4C957F2D)
 
 
@@ -94,12 +97,13 @@ def arm_terms(weights: Record, readings: Array, partners: Array, terms: Array, c
         count = _put_value(terms, count, reading, 0)
     for one in partners_of(weights, readings):
         for other in partners:
-            group = _cross_group(one.slot, other.slot)
-            count = _put(terms, count, mixed(one.key + other.key), one.x * other.x, group)
+            key = mixed(one.key + other.key) & ~_FAMILY
+            key |= other.key & _FAMILY if one.place < 0 else np.uint64(0)
+            count = _put(terms, count, key, one.x * other.x, _cross_group(one.slot, other.slot))
             if one.place < 0 and other.place < 0 and one.value == other.value:
                 # The two say the same, as a user's language and an article's may.
                 group = _cross_group(one.slot, other.slot + (1 << 15))
-                count = _put(terms, count, mixed(np.uint64(group)), 1.0, group)
+                count = _put(terms, count, mixed(np.uint64(group)) & ~_FAMILY, 1.0, group)
     return count
 
 

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from stream_ts.compiled import Array, Record, kernel
+from stream_ts.learners.contextual.gaps import BANDS, gaps_by_band
 from stream_ts.learners.contextual.layout import (
     FIELD_GROUPS,
     FIRST_ARM_GROUP,
@@ -23,7 +24,7 @@ from stream_ts.learners.contextual.table import FIRST_WIDTH, publish
 
 _POWERS = np.arange(-13.0, 6.0, 1.5)
 _GRID, _ROOTS = 2**_POWERS, 2 ** (_POWERS / 2)
-_BANDS, _ROUNDS = 12, 4
+_ROUNDS = 4
 
 # The kinds of group, in pairs of shared and own: intercepts; values, coarse bends and fine bends of
 # requests' fields; the same of arms' fields; crosses. Before any fitting, each kind's widths are
@@ -58,41 +59,11 @@ def _kind(group: int) -> int:
 
 
 @kernel
-def _offsets(state: Record, weights: Record, used: Array, rows: Array) -> Array:
-    """What all of a group's weights have in common, which is the intercept's to explain."""
-    sums, offsets = np.zeros((len(used), 2)), np.zeros(len(used))
-    for site in state.sites:
-        if site.tag:
-            left = 1 / (1 + site.precision * state.groups[site.group].width)
-            sums[rows[site.group], 0] += site.pull * left
-            sums[rows[site.group], 1] += site.precision * left
-    for row in range(len(used)):
-        slot, part = divmod(used[row] - FIRST_FIELD_GROUP, FIELD_GROUPS)
-        is_value = FIRST_FIELD_GROUP <= used[row] < FIRST_CROSS_GROUP and part < 2
-        if not (is_value and weights.fields[slot].name & 1):
-            offsets[row] = sums[row, 0] / max(sums[row, 1], 1e-9)
-    return offsets
-
-
-@kernel
-def _log_likelihoods(state: Record, weights: Record, used: Array) -> Array:
+def _log_likelihoods(bands: Array, used: Array) -> Array:
     """For each group and width, against a width of 0."""
-    rows = np.zeros(GROUPS, np.int32)
-    for row in range(len(used)):
-        rows[used[row]] = row
-    offsets = _offsets(state, weights, used, rows)
-    # Sites of like precision are pooled: their number, their precisions and their squared z-scores.
-    bands = np.zeros((len(used), _BANDS, 3))
-    for site in state.sites:
-        if site.precision > 1e-9:
-            row, power = rows[site.group], (np.float32(site.precision).view(np.int32) >> 23) - 127
-            band = min(max(int(power) // 2 + 4, 0), _BANDS - 1)
-            bands[row, band, 0] += 1
-            bands[row, band, 1] += site.precision
-            bands[row, band, 2] += (site.pull - site.precision * offsets[row]) ** 2 / site.precision
     found = np.zeros((len(used), len(_GRID)))
     for row in range(len(used)):
-        for band in range(_BANDS):
+        for band in range(BANDS):
             count = bands[row, band, 0]
             if count:
                 precision = bands[row, band, 1] / count
@@ -150,29 +121,41 @@ def _move(group: Record, kind: int, wanted: float, most: float) -> None:
 
 
 @kernel
-def fit_widths(state: Record, weights: Record) -> float:
-    """Returns the best log Bayes factor of any feature that sets arms apart."""
+def _used(state: Record) -> Array:
     used, count = np.empty(GROUPS, np.int64), 0
     for number in range(GROUPS):
         used[count] = number
         count += state.groups[number].width > 0
-    used, support = used[:count], -math.inf
-    likely = _log_likelihoods(state, weights, used)
-    for row in range(count):
-        factor = _exponentiate(likely[row], _PRESUMED[_kind(used[row])])
-        if used[row] > OWN_INTERCEPTS and (used[row] & 1 or used[row] >= FIRST_ARM_GROUP):
-            support = max(support, factor)
+    return used[:count]
+
+
+@kernel
+def best_support(state: Record, weights: Record) -> float:
+    """The best log Bayes factor of any feature that sets arms apart."""
+    used, best = _used(state), -math.inf
+    likely = _log_likelihoods(gaps_by_band(state, weights, used, True), used)
+    for row, number in enumerate(used):
+        if number > OWN_INTERCEPTS and (number & 1 or number >= FIRST_ARM_GROUP):
+            best = max(best, _exponentiate(likely[row], _PRESUMED[_kind(number)]))
+    return best
+
+
+@kernel
+def fit_widths(state: Record, weights: Record) -> None:
+    used = _used(state)
+    likely = _log_likelihoods(gaps_by_band(state, weights, used, False), used)
+    for row in range(len(used)):
+        _exponentiate(likely[row], _PRESUMED[_kind(used[row])])
     deviations = _infer(likely, used)
     rarer = max(0.0, min(state.won, state.tries - state.won))
     most = min(_MOST_A_WIN * (1 + rarer) * (1 + 50 * rarer / max(state.tries, 1.0)) / 3, _MOST)
-    for row in range(count):
+    for row in range(len(used)):
         number, group = used[row], state.groups[used[row]]
         if number != SHARED_INTERCEPT:
             _move(group, _kind(number), deviations[row] ** 2, most)
         group.uses, group.firsts = group.uses * _RECENT, group.firsts * _RECENT
         group.relevance = 0.0
         weights.widths[number] = group.width * (group.width > _SLIGHT or number <= OWN_INTERCEPTS)
-    return support
 
 
 @kernel
