@@ -1,5 +1,6 @@
 """stream-ts up"""
 
+import asyncio
 import time
 from pathlib import Path
 
@@ -18,10 +19,14 @@ from stream_ts.cli.options import (
 from stream_ts.cli.ports import choose_ports, port_options
 from stream_ts.cli.report import printable
 from stream_ts.events.config import load_experiments
+from stream_ts.events.messages import Experiment
 from stream_ts.events.values import text
+from stream_ts.kafka.catch_up import caught_up
+from stream_ts.kafka.connection import Connection
 from stream_ts.local.applied import Applied
 from stream_ts.local.broker import LocalKafka
 from stream_ts.local.services import READY_S, local_install
+from stream_ts.offline.backup.restore import was_restored
 
 
 @click.command("up")
@@ -63,6 +68,8 @@ def command(
         ) as install,
     ):
         applied = Applied(data / f"applied-{name}.jsonl")
+        if experiments and applied.is_new and was_restored(install.connection):
+            _keep_restored(install.connection, experiments, applied)
         if edited := applied.edited(experiments):
             apply_experiments(install.connection, edited, READY_S)
             applied.add(edited)
@@ -75,3 +82,13 @@ def command(
                 if news := service.revive():
                     note(news)
             time.sleep(0.5)
+
+
+def _keep_restored(connection: Connection, experiments: list[Experiment], applied: Applied) -> None:
+    """A backup's settings have every change made since the file was applied, so they stand."""
+    feed, _ = asyncio.run(caught_up(connection, READY_S))
+    restored = [one for one in experiments if text(one.experiment) in feed.models]
+    applied.add(restored)
+    for one in restored:
+        name = printable(text(one.experiment))
+        note(f"{name} keeps its restored settings. `stream-ts apply` would give it the file's.")

@@ -19,6 +19,7 @@ class Applied:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self.is_new = not path.exists()
         lines = path.read_bytes().split(b"\n") if path.exists() else []
         with suppress(IndexError, *UNREADABLE):  # A record without a header is of version 1 too.
             read_stored(str(path), lines[0], dict, VERSION)

@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import urllib.request
+from dataclasses import replace
 
 import psutil
 
@@ -96,11 +97,21 @@ def test_up_keeps_its_counts_outlives_its_worker_and_stops_whole(processes, tmp_
     produce(connection, requests("home", ["after"]))
     assert selections(status(connection), "home") == 51
 
+    run("backup", "-o", tmp_path / "backup", connection=connection)
+    run("restore", tmp_path / "backup", "--name", "moved", connection=connection)
+
     started = descendants(second)
     next(each for each in started if "kafka.Kafka" in each.cmdline()).kill()
     assert second.process.wait(120) == 1
     assert "Error: Kafka was ended by signal 9" in second.output()
     assert all(is_gone(each.pid) for each in started)
+
+    # Nor does the file undo it in a restored install, though it does add what is new.
+    config.write_text(config.read_text() + '\n[experiments.new]\narms = ["a"]')
+    _, connection = up("--config", config, "--name", "moved")
+    report = status(replace(connection, name="moved"))
+    assert report["experiments"]["home"]["arms"]["green"]["active"]
+    assert "new" in report["experiments"]
 
 
 def test_the_demo_learns_serves_its_page_and_leaves_nothing(processes, tmp_path):

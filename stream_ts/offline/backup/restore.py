@@ -20,11 +20,12 @@ from stream_ts.events.codec import encode
 from stream_ts.kafka.admin import ensure_topics, has_workers
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.publisher import Publisher
-from stream_ts.kafka.reading import end_offsets
+from stream_ts.kafka.reading import end_offsets, open_reader
 from stream_ts.offline.backup.format import (
     Backlog,
     Saved,
     Summary,
+    is_restored,
     read_items,
     restored_mark,
 )
@@ -66,6 +67,14 @@ def restore(
             f"{connection.name} is only partly restored: {why}. Delete its topics or choose "
             "another --name, and restore again"
         ) from None
+
+
+def was_restored(connection: Connection) -> bool:
+    """Whether the install began with a restore, as long as its events topic is whole."""
+    topic = connection.topics.events
+    with open_reader(connection) as reader:
+        first = reader.spans(topic)[0][:1]
+        return any(map(is_restored, reader.records(topic, 0, first)))
 
 
 def _require_unused(connection: Connection) -> None:
