@@ -17,6 +17,7 @@ from stream_ts.errors import Refused, StreamTsError
 from stream_ts.events.codec import decode
 from stream_ts.events.lines import line_blocks
 from stream_ts.events.messages import Rules, Tick
+from stream_ts.events.near_misses import near_misses
 from stream_ts.events.values import text, time_ms
 from stream_ts.kafka.admin import check_access, ensure_topics, has_workers, record_bytes
 from stream_ts.kafka.connection import Connection
@@ -96,6 +97,7 @@ class _Upload:
         self.origin: float | None = None
         self._send, self._longest, self._speed = send, longest, speed
         self._unsent: list[Keyed] = []
+        self._misspelled: set[str] = set()
 
     def run(self, stream: BufferedIOBase, check: _Check | None) -> None:
         for lines in line_blocks(stream, self._longest):
@@ -119,10 +121,18 @@ class _Upload:
                 if self.invalid <= _NAMED_LINES:
                     note(f"line {number}: {printable(event.message[:200])}")
         elif not (isinstance(event, Tick | Rules) or is_answer(event, line)):
+            self._check_fields(number, type(event), line)
             if self._speed and event.ts is not None:
                 with suppress(Refused):  # On Kafka, an unreadable ts does no harm.
                     self._wait(number, time_ms(event.ts) / 1000 / self._speed)
             self._unsent.append((text(event.experiment), line))
+
+    def _check_fields(self, number: int, kind: type, line: bytes) -> None:
+        """A worker looks at only some events, but a file may have just a few."""
+        for field, meant in near_misses(kind, line, is_timed=True).items():
+            if field not in self._misspelled and len(self._misspelled) < _NAMED_LINES:
+                self._misspelled.add(field)
+                note(f"line {number}: the field {field!a} is ignored. Did you mean {meant!r}?")
 
     def _wait(self, number: int, due: float) -> None:
         if self.origin is None:

@@ -34,10 +34,13 @@ def test_each_line_lands_in_order_on_its_experiments_partition(connection, tmp_p
 
 def test_bad_lines_are_sent_and_one_too_large_is_named(connection):
     lines = [request(1), "{oops", "x" * 9_000_000, "y" * 4_000_000, request(2)]
+    lines += ['{"type": "reward", "experiment": "x", "id": 1, "vaule": 55}'] * 2
     done = run("send", input="\n".join(lines), connection=connection, check=False)
     assert done.returncode == 1
     assert "line 2: JSON is malformed" in done.stderr
     assert "line 3: not sent" in done.stderr
+    assert "line 6: the field 'vaule' is ignored. Did you mean 'value'?" in done.stderr
+    assert "line 7" not in done.stderr
     del lines[2]
     assert sorted(record.value().decode() for record in events(connection)) == sorted(lines)
 
