@@ -5,6 +5,7 @@ import pytest
 
 from stream_ts.errors import Refused
 from stream_ts.events.messages import Reset
+from stream_ts.kafka.reading import end_offsets
 from stream_ts.serving.change import make_changes
 from tests.serving.install import ADMIN_TOKEN, SECOND_ADMIN, bearing, path_of
 from tests.support import run
@@ -77,6 +78,10 @@ def test_only_one_of_two_editors_creates_a_name(site, locked):
 
     with ThreadPoolExecutor() as pool:
         assert sorted(pool.map(create, (site, locked), "ab")) == [200, 412]
+    site.ok("GET", path)
+    sent = end_offsets(site.connection, site.connection.topics.events)
+    assert create(site, "c") == 412
+    assert end_offsets(site.connection, site.connection.topics.events) == sent  # So no reject.
 
 
 def test_put_and_apply_say_what_went_back_to_its_default(site, tmp_path):

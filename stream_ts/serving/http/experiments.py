@@ -63,6 +63,7 @@ class Experiments:
     async def put(self, call: Call) -> Reply:
         event = experiment_of(call.name, read_body(call.body, _OBJECT), **self._signature(call))
         if call.headers.get("if-none-match") == "*":
+            await self._require_new(call.name)
             event.if_revision = NO_REVISION
         elif "if-match" in call.headers:
             event.if_revision = (await self._matching(call)).revision
@@ -112,6 +113,13 @@ class Experiments:
             return _matched(call, self._model(call.name))
         await self._changer.catch_up([call.name], _CATCH_UP_S)
         return _matched(call, self._model(call.name))
+
+    async def _require_new(self, name: str) -> None:
+        """A worker would refuse it too, but with a reject. Another server may have deleted it."""
+        if name in self._feed.models:
+            await self._changer.catch_up([name], _CATCH_UP_S)
+        if name in self._feed.models:
+            raise Refused("conflict", f"an experiment is already named {name!r}")
 
     def _signature(self, call: Call) -> dict[str, Any]:
         return {"author": self._access.author(call), "id": secrets.token_hex(8)}
