@@ -18,6 +18,8 @@ def test_an_experiment_is_created_and_never_over_another(page, site, console):
     console.press("New experiment")
     console.submit({"Name": taken})
     expect(console.objection("Arms")).to_have_text("This cannot be empty.")
+    console.submit({"Arms": "red, blue"})
+    expect(console.objection("Arms")).to_contain_text("a line of its own")
     console.submit({"Arms": "\n".join(NAMES), "Window": "soon"})
     expect(console.objection("Window")).to_contain_text("not 'soon'")
     expect(console.field("Window")).to_be_focused()
@@ -62,6 +64,9 @@ def test_arms_are_added_edited_paused_and_retired(page, site, console):
     console.save()
     expect(console.main.get_by_role("button", name="Retire b")).to_have_count(0)
     assert_sound(page, "setup")
+    console.press(f"Pause {NAMES[0]}")
+    expect(console.dialog).to_contain_text("every request will be refused")
+    page.keyboard.press("Escape")
 
     arms = {
         "a": {"payload": long, "paused": True},

@@ -41,7 +41,7 @@ def test_the_verdict_history_bids_and_goals_are_shown(page, site, console):
     expect(page.locator(".verdict")).to_contain_text("reward times their bid")
     expect(console.figure(best, "Bid")).to_have_text("10")
     expect(console.figure(best, "Wins")).to_have_text(str(wins))
-    expect(page.locator("#tiles")).to_contain_text(re.compile(r"95%: \S+ to \S+ in value"))
+    expect(page.locator("#tiles")).to_contain_text(re.compile(r"in value a try \(95%: \S+ to"))
     expect(page.locator("[data-label='purchase (optimised)']").first).to_contain_text(str(wins))
     expect(console.main).to_contain_text("Traffic share of 3,500 selections")
     assert set(page.locator(".legend bdi").all_inner_texts()) == set(NAMES)

@@ -32,13 +32,20 @@ export const editArm = (shown, arm) =>
     done: ["Saved ", named(arm), "."],
   });
 
+const isLastActive = ({ report }, arm) =>
+  [...armSettings(report.settings)].every(([name, own]) => (name === arm) !== Boolean(own.paused));
+
+const NONE_LEFT = "It is the only active arm, so every request will be refused.";
+
 export const pauseArm = (shown, arm) =>
   edit(shown, {
     title: ["Pause ", named(arm), "?"],
     says: [
-      "Its traffic goes to the other arms until you resume it. It keeps its counts and its settings.",
+      isLastActive(shown, arm) ? NONE_LEFT : "Its traffic goes to the other arms.",
+      "It keeps its counts and its settings until you resume it.",
     ],
     submit: "Pause",
+    isRisky: isLastActive(shown, arm),
     apply: (editor) => editor.changeArm(arm, { paused: true }),
     done: ["Paused ", named(arm), "."],
   });
@@ -56,6 +63,7 @@ export const retireArm = (shown, arm) =>
   edit(shown, {
     title: ["Retire ", named(arm), "?"],
     says: [
+      ...(isLastActive(shown, arm) ? [NONE_LEFT] : []),
       "It gets no more traffic, and its payload, link and bid are removed. Rewards for its open decisions still count.",
     ],
     submit: "Retire",

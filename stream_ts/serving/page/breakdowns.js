@@ -48,7 +48,7 @@ export function armsTable({ arms, isRate, hasBids, isPersonal }, route) {
       cell: (arm) => meter(chance(arm.p_best), arm.p_best),
     },
     {
-      title: `${isRate ? "Rate" : "Mean reward"}, with 95% interval`,
+      title: `${isRate ? "Rate" : "Mean reward"}${isPersonal ? " if all got it" : ""}, with 95% interval`,
       hint: "The learner’s estimate, which can differ from wins over tries",
       class: "left",
       cell: intervals(arms, step, isRate),

@@ -47,11 +47,12 @@ const KINDS = {
   lines: {
     rows: 3,
     write: (list) => list.join("\n"),
-    parse: (text) =>
-      text
-        .split("\n")
-        .map((line) => line.trim())
-        .filter(Boolean),
+    parse(text) {
+      const lines = text.split("\n").map((line) => line.trim());
+      if (lines.length === 1 && text.includes(","))
+        throw new Error("Put each name on a line of its own: a comma does not separate names.");
+      return lines.filter(Boolean);
+    },
   },
   json: { rows: 3, write: (value) => JSON.stringify(value, null, 2), parse: json },
 };

@@ -88,11 +88,11 @@ function liftTile({ report: { lift, settings }, isValued }) {
     return tile(title, "Too early", `${plural(lift.holdout.tries, "result")} from the holdout`);
   const signed = (value) =>
     (value < 0 ? "−" : "+") + reward(Math.abs(value), (lift.high - lift.low) / 20, !isValued);
-  const interval = `${signed(lift.low)} to ${signed(lift.high)}`.replaceAll("%", "");
-  return tile(
-    title,
-    lift.relative === null ? signed(lift.value) : relative(lift.relative),
-    `95%: ${interval} ${isValued ? "in value" : "points"}`,
-    lift.low > 0 ? "good" : lift.high < 0 ? "bad" : "",
+  const [value, low, high] = [lift.value, lift.low, lift.high].map((one) =>
+    signed(one).replace("%", ""),
   );
+  const detail = `${value} ${isValued ? "in value" : "points"} a try (95%: ${low} to ${high})`;
+  if (lift.low <= 0 && lift.high >= 0) return tile(title, "Not clear yet", detail);
+  const figure = lift.relative === null ? signed(lift.value) : relative(lift.relative);
+  return tile(title, figure, detail, lift.low > 0 ? "good" : "bad");
 }
