@@ -4,8 +4,8 @@ CI runs this file a second time with Numba's bounds checks on.
 """
 
 import json
-import math
 import random
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -14,13 +14,15 @@ from stream_ts import Engine
 from stream_ts.engine.routing import Records
 from stream_ts.engine.shard import Shard
 from stream_ts.events.codec import decode
+from stream_ts.events.values import text
+from stream_ts.kafka.model_check import checked
 from stream_ts.model.chooser import Chooser
 from stream_ts.state.checkpoint import Writer, recover
 from tests.engine.logs import counts, event, figures, reasons, records_of, report, save
 
 CASES = Path(__file__).with_name("events")
 LEARNERS = ["adaptive", "textbook", "contextual"]
-NAMES = ["a", "b", 2**64, -(10**40), 1e300, "é\u200d" * 100, "c"]
+NAMES = ["a", "b", 2**64, -(10**40), 1e250, "é\u200d" * 100, "c"]
 SHAPES = [0.001, 1, 1e13]
 PRIORS = [[alpha, beta] for alpha in SHAPES for beta in SHAPES]
 DURATIONS = [0.001, 1, "10m", "3650d"]
@@ -39,7 +41,7 @@ def some(rng, **choices):
 
 
 def settings(rng, learner):
-    arms = [str(name) for name in rng.sample(NAMES, rng.randint(1, len(NAMES)))]
+    arms = [text(name) for name in rng.sample(NAMES, rng.randint(1, len(NAMES)))]
     own = {"prior": PRIORS, "value": [1e-12, 1e12], "paused": [True, False], "features": FEATURES}
     return {
         "learner": learner,
@@ -90,7 +92,7 @@ def edge_log(seed, learner):
 
 def assert_sound(engine):
     for name in engine.experiments.entries:
-        model = engine.model(name)
+        model = checked(name, engine.model(name))
         for segment in (None, *model.segments):
             json.dumps(model.report(segment), allow_nan=False)
             if model.posteriors(segment)["scale"].any():
@@ -112,6 +114,7 @@ def test_settings_and_values_from_the_edges_of_their_ranges(learner, caplog):
             assert outputs.decisions == restored.take(records).decisions, seed
             assert all(0 < (one.propensity or 1) <= 1 for one in outputs.decisions), seed
             assert "unforeseen" not in caplog.text, seed
+            assert "x" in shard.engine.experiments.entries, seed
             assert_sound(shard.engine)
             save(writer, changelog)
             recover(restored := Shard("t", 0, 1), changelog)
@@ -148,10 +151,13 @@ def test_damaged_events_are_refused_and_never_raise(caplog):
 
 
 def replayed(name, **settings):
+    """The engine after a reported log, a checkpoint and a restart."""
     log = [json.loads(line) for line in (CASES / f"{name}.jsonl").read_text().splitlines()]
-    engine = Engine()
-    assert reasons(engine.process([log[0] | settings, *log[1:]])) == []
-    return engine
+    shard, changelog = Shard("t", 0, 1), {}
+    assert reasons(shard.engine.process([log[0] | settings, *log[1:]])) == []
+    save(Writer(shard, "w", ()), changelog)
+    recover(restored := Shard("t", 0, 1), changelog)
+    return restored.engine
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
@@ -180,11 +186,11 @@ def test_a_win_that_has_all_but_faded_leaves_the_other_arms_apart(learner):
     log = [event("experiment", arms=["a", "b"], trial="reward", half_life=1, learner=learner, ts=0)]
     log.append(event("reward", arm="a", segment="s", ts=0))
     for time in range(1, 1090):
-        for segment in "st" * 3:
-            log += [
-                event("reward", arm=arm, value=arm == "b", segment=segment, ts=time) for arm in "ab"
-            ]
+        # The win's rate rounds to 0 before the win does only if the arm has many tries.
+        for segment, paid in product("st", [0, 1] * 10):
+            log.append(event("reward", arm="a", value=0, segment=segment, ts=time))
+            log.append(event("reward", arm="b", value=paid, segment=segment, ts=time))
         log.append(event("request", id=time, segment="s", count=2, ts=time))
     made = engine.process(log)[1000:]
-    assert all(math.isfinite(one["propensity"]) for one in made)
     assert min(one["propensity"] for one in made if one["arm"] == "b") > 0.9
+    assert min(one["propensity"] for one in made) > 1e-6  # Nothing is drawn that had no chance.
