@@ -59,13 +59,16 @@ def arm_reports(policy: Array, counts: Array, posteriors: Array) -> list[dict[st
 
     best, loss = _compare(policy, posteriors)
     alpha, beta, unit = posteriors["alpha"], posteriors["beta"], posteriors["unit"]
-    active = posteriors["scale"] > 0
+    rate, active = alpha / (alpha + beta), posteriors["scale"] > 0
+    # SciPy gives NaN for some posteriors that are so narrow that they are all at their mean.
+    ends = betaincinv(alpha, beta, [[_ERROR / 2], [1 - _ERROR / 2]])
+    low, high = unit * np.where(np.isnan(ends), rate, ends)
     columns = {name: counts[name] for name in COUNTS.names or ()} | {
         "alpha": alpha,
         "beta": beta,
         "mean": unit * alpha / (alpha + beta),
-        "low": unit * betaincinv(alpha, beta, _ERROR / 2),
-        "high": unit * betaincinv(alpha, beta, 1 - _ERROR / 2),
+        "low": low,
+        "high": high,
         "p_best": best,
         "share": posteriors["share"],
         "expected_loss": np.where(active, loss, np.array(None)),

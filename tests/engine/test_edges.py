@@ -17,8 +17,9 @@ from stream_ts.events.codec import decode
 from stream_ts.events.values import text
 from stream_ts.kafka.model_check import checked
 from stream_ts.model.chooser import Chooser
+from stream_ts.model.report import arm_reports
 from stream_ts.state.checkpoint import Writer, recover
-from tests.engine.logs import counts, event, figures, reasons, records_of, report, save
+from tests.engine.logs import counts, engine_with, event, figures, reasons, records_of, report, save
 
 CASES = Path(__file__).with_name("events")
 LEARNERS = ["adaptive", "textbook", "contextual"]
@@ -194,3 +195,11 @@ def test_a_win_that_has_all_but_faded_leaves_the_other_arms_apart(learner):
     made = engine.process(log)[1000:]
     assert min(one["propensity"] for one in made if one["arm"] == "b") > 0.9
     assert min(one["propensity"] for one in made) > 1e-6  # Nothing is drawn that had no chance.
+
+
+def test_a_posterior_too_narrow_for_scipy_has_its_mean_for_an_interval():
+    model = engine_with(["a"]).model("x")
+    posteriors = model.posteriors()
+    posteriors["alpha"], posteriors["beta"] = 2.6153918537446656e16, 1e19
+    (arm,) = arm_reports(model.policy(), model.counts(), posteriors)
+    assert [arm["low"], arm["high"]] == pytest.approx([arm["mean"]] * 2)
