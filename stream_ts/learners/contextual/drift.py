@@ -12,7 +12,8 @@ from stream_ts.learners.contextual.layout import FIRST_ARM_GROUP, SHARED_INTERCE
 # With much less it would take the leading arm's advantage too.
 _TREND_PRECISION = 60.0
 # The variance that a weight gains for each win, as a share of its width up to `_USUAL_WIDTH`.
-_WANDER, _USUAL_WIDTH = 2e-5, 0.1
+# Those of arms' features and of crosses gain more, as one leading arm makes them too sure.
+_WANDER, _ARM_WANDER, _USUAL_WIDTH = 6e-6, 2e-5, 0.1
 # The change tested for takes away this much of the predicted differences. It is accepted at this
 # log likelihood ratio, and then each weight gains this share of its width.
 _LOST, _SURE, _UPHEAVAL = 0.9, 8.0, 1.0
@@ -60,14 +61,14 @@ def _has_fallen(state: Record, tries: float, won: float) -> bool:
 def forget(state: Record, fade: float) -> None:
     """`fade` is what the half-life leaves of evidence since the last review."""
     tries, won = state.tries - state.reviewed_tries, state.won - state.reviewed_won
-    wander = _WANDER * max(0.0, won)
     upheaval = _UPHEAVAL * (_has_changed(state) | _has_fallen(state, tries, won))
     state.reviewed_tries, state.reviewed_won = state.tries, state.won
     groups = state.groups
     for site in state.sites:
         if site.tag:
             width = groups[site.group].width
-            gained = wander * min(width, _USUAL_WIDTH)
+            wander = _ARM_WANDER if site.group >= FIRST_ARM_GROUP else _WANDER
+            gained = wander * max(0.0, won) * min(width, _USUAL_WIDTH)
             if site.group & 1 or site.group >= FIRST_ARM_GROUP:
                 gained += upheaval * width
             kept = fade / (1 + site.precision * gained)

@@ -33,6 +33,8 @@ from stream_ts.trial import AMOUNT, TRIAL_REWARD
 
 # Draws are narrow, and centred one standard deviation above the mean.
 _EXPLORATION, _OPTIMISM = 0.09, 1.0
+# Up to this many wins it spreads traffic as the adaptive learner would, in case the first are odd.
+_CAUTIOUS_WINS = 100.0
 _REVIEWS_A_HALF_LIFE = 8
 # Larger sums of tries are scaled down, so that they fit 32-bit floats.
 _MOST_AT_ONCE = 1e12
@@ -192,13 +194,13 @@ def believe(
 ) -> None:
     """An arm's record flatters it if it is shown where it does well, so the model's is used."""
     believe_adaptive(experiment, segment, now, own, overall, in_flight, policy, posteriors)
-    weights = weights_of(experiment, WEIGHTS)
-    if weights.in_use:
-        policy.exploration, policy.optimism = _EXPLORATION, _OPTIMISM
-    if not weights.proved:
+    state, weights = state_of(experiment, STATE), weights_of(experiment, WEIGHTS)
+    if not weights.in_use:
         return
-    policy.uniform = probing_share(experiment, state_of(experiment, STATE).adaptive)
-    for arm in range(min(len(posteriors), ARMS) if segment == ROOT else 0):
+    policy.exploration, policy.optimism = _EXPLORATION, _OPTIMISM
+    if weights.proved or state.won > _CAUTIOUS_WINS:
+        policy.uniform = probing_share(experiment, state.adaptive)
+    for arm in range(min(len(posteriors), ARMS) if weights.proved and segment == ROOT else 0):
         beta, one = weights.arms[arm].overall, posteriors[arm]
         if beta[0] > 0:
             one.alpha, one.beta, one.unit = beta[0], beta[1], weights.unit
