@@ -34,7 +34,7 @@ _LEAST_DISPERSION, _RECENT = 0.02, 0.998
 # A review comes after an eighth more outcomes, within these bounds.
 _SOONEST, _LATEST = 4, 2048
 # Features count as proved, and cease to, at these log Bayes factors.
-_PROVED, _UNPROVED = 3.5, 1.0
+_PROVED, _UNPROVED = 2.5, 1.0
 # With this many wins the model is used, however many tries it missed.
 _ENOUGH_WINS = 500.0
 _EXAMPLE_HALF_LIVES = 2
