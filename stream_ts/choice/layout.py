@@ -18,8 +18,8 @@ POLICY = record(
 )
 
 # An arm's mean reward is `unit` times a Beta(alpha, beta) rate. It is ranked by `scale` times that
-# rate, and `scale` is 0 if it cannot be chosen.
-POSTERIOR = record(alpha="<f8", beta="<f8", unit="<f8", scale="<f8", share="<f8")
+# rate, and `scale` is 0 if it cannot be chosen. Its optimism is the policy's times `hope`.
+POSTERIOR = record(alpha="<f8", beta="<f8", unit="<f8", scale="<f8", share="<f8", hope="<f8")
 # The first arm's share, until a plain request needs the shares worked out.
 UNSHARED = -1.0
 

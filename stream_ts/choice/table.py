@@ -32,7 +32,8 @@ _LEAST_RATIO = 1e-200
 @kernel
 def shape_of(posterior: Record, exploration: float, optimism: float) -> tuple[float, float, float]:
     """The alpha and beta that an arm is drawn with, and what to add to the log odds."""
-    raised = optimism * min(math.sqrt(1 / posterior.alpha + 1 / posterior.beta), 1.0)
+    deviation = min(math.sqrt(1 / posterior.alpha + 1 / posterior.beta), 1.0)
+    raised = optimism * posterior.hope * deviation
     return posterior.alpha / exploration, posterior.beta / exploration, raised
 
 

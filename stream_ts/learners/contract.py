@@ -33,11 +33,11 @@ class Learner:
     """The functions are `@kernel`s that return nothing, and only `believe` is needed.
 
     believe(experiment, segment, now, own, overall, in_flight, policy, posteriors)
-        Sets each arm's alpha, beta and unit, and may set the policy's `exploration`, `optimism`,
-        `uniform` and `rough`. Reports call it too, so it changes no state. `own` is the segment's
-        evidence and `overall` the root's, corrected for delay, position and half-life, and with
-        freak orders capped. `in_flight` has the tries left out of `overall` because they may yet
-        win. A segment not yet seen is NONE.
+        Sets each arm's alpha, beta and unit, and may set its `hope` and the policy's `exploration`,
+        `optimism`, `uniform` and `rough`. Reports call it too, so it changes no state. `own` is the
+        segment's evidence and `overall` the root's, corrected for delay, position and half-life,
+        and with freak orders capped. `in_flight` has the tries left out of `overall` because they
+        may yet win. A segment not yet seen is NONE.
     start(experiment, now, overall)
         Begins from the shared counts: with zeroed state at creation, an upgrade or a switch of
         learner, and with the state that it has after a repair.

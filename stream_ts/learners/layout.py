@@ -134,6 +134,7 @@ PERIOD = record(
     tries="<f8",
     lift=("<f8", (2, 3)),  # For each group: tries, the sum of rewards, and of their squares.
     incidents=("<i8", INCIDENTS),
+    favourite="<i4",  # The arm that its tallies' `blurred` is about.
     paused="?",  # Learning was, for some of it.
     left_out="?",  # Of the lift.
 )
@@ -145,6 +146,9 @@ TALLY = record(
     p_best="<f8",
     # What to add to `tries` to compare arms fairly: for positions, and for trends inside it.
     adjustment="<f8",
+    # What merging took from the surplus and the weight of the period's favourite against this arm,
+    # as shares of what the two earned. See `comparing.py`.
+    blurred=("<f4", 2),
 )
 
 EVIDENCE = record(tries="<f8", wins="<f8", total="<f8", squares="<f8")

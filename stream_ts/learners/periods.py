@@ -3,10 +3,9 @@
 They follow the experiment's own clock. A stretch without events has no period.
 """
 
-import numpy as np
-
 from stream_ts.arrays import clear
 from stream_ts.compiled import Record, kernel
+from stream_ts.learners.comparing import merge_tallies, most_tried
 from stream_ts.learners.layout import periods_of, tallies_of
 from stream_ts.trial import INCIDENTS
 
@@ -22,8 +21,6 @@ _WIDTHS = (
 _DAILY = 93 * _DAY
 # Within an hour, a period goes on until it has this many tries for each arm.
 _LEAST_TRIES = 10
-# Two periods are taken to have had one rate, with the weight of this many wins.
-_TREND_WINS = 3.0
 # An experiment with more than about 800 arms has fewer periods.
 _MOST, _FEWEST, _MOST_TALLIES = 256, 16, 200_000
 
@@ -64,24 +61,9 @@ def _width(age: int) -> int:
 
 
 @kernel
-def _allow_for_trend(experiment: Record, index: int) -> None:
-    """Weigh the tries of two periods that are to merge by how well all arms did in each."""
-    tries, wins = np.zeros(2), np.zeros(2)
-    for side in range(2):
-        for tally in tallies_of(experiment, index - side):
-            tries[side] += tally.tries + tally.adjustment
-            wins[side] += tally.wins
-    for side in range(2 if tries[0] + tries[1] > 0 else 0):
-        expected = tries[side] * (wins[0] + wins[1]) / (tries[0] + tries[1])
-        factor = (wins[side] + _TREND_WINS) / (expected + _TREND_WINS)
-        for tally in tallies_of(experiment, index - side):
-            tally.adjustment += (factor - 1) * (tally.tries + tally.adjustment)
-
-
-@kernel
-def _merge(experiment: Record, index: int) -> None:
+def _merge(experiment: Record, index: int, favourite: int) -> None:
     """Make a period part of the one before it."""
-    _allow_for_trend(experiment, index)
+    merge_tallies(experiment, index, favourite)
     periods = periods_of(experiment)
     older, newer = periods[index - 1], periods[index]
     older.end, older.tries = newer.end, older.tries + newer.tries
@@ -91,11 +73,6 @@ def _merge(experiment: Record, index: int) -> None:
             older.lift[group, power] += newer.lift[group, power]
     for incident in range(INCIDENTS):
         older.incidents[incident] += newer.incidents[incident]
-    for arm in range(experiment.arms):
-        kept, gone = tallies_of(experiment, index - 1)[arm], tallies_of(experiment, index)[arm]
-        kept.selections, kept.tries = kept.selections + gone.selections, kept.tries + gone.tries
-        kept.wins, kept.reward_total = kept.wins + gone.wins, kept.reward_total + gone.reward_total
-        kept.adjustment, kept.p_best = kept.adjustment + gone.adjustment, gone.p_best
     for later in range(index + 1, len(periods)):
         periods[later - 1] = periods[later]
         target, source = tallies_of(experiment, later - 1), tallies_of(experiment, later)
@@ -107,21 +84,21 @@ def _merge(experiment: Record, index: int) -> None:
 @kernel
 def _thin(experiment: Record, now: int) -> None:
     """Merge what age allows, and then the narrowest for their age, until there is room for one."""
-    periods = periods_of(experiment)
+    periods, favourite = periods_of(experiment), most_tried(experiment)
     for index in range(len(periods) - 1, 0, -1):
         older, newer = periods[index - 1], periods[index]
         width = _width(now - newer.end)
         # A late win must still be told apart from one that is left out of the lift.
         can_mix = older.left_out == newer.left_out or now - newer.end > experiment.window
         if older.start // width == (newer.end - 1) // width and can_mix:
-            _merge(experiment, index)
+            _merge(experiment, index, favourite)
     while experiment.period_count >= most_periods(experiment.arms):
         narrowest, least = 1, 2.0
         for index in range(1, experiment.period_count):
             start = periods[index - 1].start
             if (periods[index].end - start) / (now - start) < least:
                 narrowest, least = index, (periods[index].end - start) / (now - start)
-        _merge(experiment, narrowest)
+        _merge(experiment, narrowest, favourite)
 
 
 @kernel

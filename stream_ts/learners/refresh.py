@@ -71,6 +71,8 @@ def believe(
     own, overall, in_flight = evidences
     own = capped(experiment, index, own, overall, now)
     overall = own if index == ROOT else capped(experiment, ROOT, overall, overall, now)
+    for one in posteriors:
+        one.hope = 1.0
     call_believe(
         experiment.believe, (experiment, index, now, own, overall, in_flight, policy, posteriors)
     )

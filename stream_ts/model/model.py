@@ -135,11 +135,11 @@ class Model(msgspec.Struct, dict=True):
         if self.settings.goals:
             self._add_goals(figures, segment)
         p_best = [arm["p_best"] for arm in figures]
-        tallies = self.periods()[1] if segment is None else None
+        periods = self.periods() if segment is None else None
         report: dict[str, Any] = {
             "arms": {arm: figures[number] for arm, number in self.arm_numbers.items()},
             "learning": self.learning,
-            "verdict": verdict(self.evidence(segment), posteriors, p_best, tallies),
+            "verdict": verdict(self.evidence(segment), posteriors, p_best, periods),
             "warnings": self.warnings(),
         }
         optional = {

@@ -7,6 +7,7 @@ they share is no evidence. The bounds are Robbins' normal mixture confidence seq
 import numpy as np
 
 from stream_ts.compiled import Array
+from stream_ts.learners.comparing import contrast
 
 _ERROR = 0.05
 # The bounds are tightest for differences that take some tens of wins to show.
@@ -18,30 +19,41 @@ _LIKELY, _LIKELY_WITHOUT_PERIODS = 0.8, 0.99
 _MARGIN = 0.05
 
 
-def verdict(evidence: Array, posteriors: Array, p_best: list[float], tallies: Array | None) -> str:
-    """`tallies` has a row for each period. A segment has none."""
+def verdict(
+    evidence: Array, posteriors: Array, p_best: list[float], history: tuple[Array, Array] | None
+) -> str:
+    """`history` is the periods and their tallies. A segment has none."""
     (playing,) = np.nonzero(posteriors["scale"] > 0)
     leader, earned = int(np.argmax(p_best)), evidence["total"].sum()
     if len(playing) < 2 or earned <= 0:
         return "collecting"
-    if tallies is not None and len(tallies):
-        likely = _LIKELY
-        tries, totals = tallies["tries"] + tallies["adjustment"], tallies["reward_total"]
-    else:
-        likely = _LIKELY_WITHOUT_PERIODS
-        tries, totals = evidence["tries"][None], evidence["total"][None]
     rivals = playing[playing != leader]
     bids = posteriors["scale"] / posteriors["unit"]
+    bids = bids[rivals] / bids[leader]
+    if history is not None and len(history[0]):
+        likely, tallies = _LIKELY, history[1]
+        tries, totals = tallies["tries"] + tallies["adjustment"], tallies["reward_total"]
+        blurred = _blurred(*history, leader)[:, rivals] * np.isclose(bids, 1)
+    else:
+        likely, blurred = _LIKELY_WITHOUT_PERIODS, np.zeros((2, 1))
+        tries, totals = evidence["tries"][None], evidence["total"][None]
     with np.errstate(all="ignore"):  # A rival that never met the leader has no bounds.
         unit = evidence["squares"].sum() / earned
-        low, high = _lead(tries, totals / unit, leader, rivals, bids[rivals] / bids[leader])
+        low, high = _lead(tries, totals / unit, leader, rivals, bids, blurred / unit)
     if p_best[leader] >= likely and (low > 0).all():
         return "winner"
     return "no_difference" if (low > -_MARGIN).all() and (high < _MARGIN).any() else "collecting"
 
 
+def _blurred(periods: Array, tallies: Array, leader: int) -> Array:
+    """The leader's surplus and weight against each arm that were lost as periods merged."""
+    kept = tallies[(periods["favourite"] == leader) & (tallies["tries"][:, leader] > 0)]
+    both = kept["reward_total"] + kept["reward_total"][:, [leader]]
+    return np.asarray((kept["blurred"] * both[..., None]).sum(axis=0).T)
+
+
 def _lead(
-    tries: Array, wins: Array, leader: int, rivals: Array, bids: Array
+    tries: Array, wins: Array, leader: int, rivals: Array, bids: Array, blurred: Array
 ) -> tuple[Array, Array]:
     """Bounds on how far the leader is ahead of each rival, as a share of their mean reward.
 
@@ -50,11 +62,9 @@ def _lead(
     own_tries, own_wins = tries[:, [leader]], wins[:, [leader]]
     # A try at twice the bid must earn half as much to be level, so it counts as half a try.
     rival_tries, rival_wins = tries[:, rivals] / bids, wins[:, rivals]
-    both = own_tries + rival_tries
-    own_share = np.where(both > 0, own_tries / both, 0)
-    surplus = (own_wins * (1 - own_share) - rival_wins * own_share).sum(axis=0)
-    weight = ((own_wins + rival_wins) * own_share * (1 - own_share)).sum(axis=0)
-    rate = weight / (rival_tries * own_share).sum(axis=0)
+    surplus, weight = np.sum(contrast(own_tries, own_wins, rival_tries, rival_wins), axis=1)
+    rate = weight / np.nansum(own_tries * rival_tries / (own_tries + rival_tries), axis=0)
+    surplus, weight = surplus + blurred[0], np.maximum(weight + blurred[1], 0)
     spread = weight * np.clip(1 - rate / np.maximum(bids, 1), 0, 1) + _MIXTURE_WINS
     radius = np.sqrt(spread * np.log(spread / _MIXTURE_WINS / _ERROR**2))
     return (surplus - radius) / weight, (surplus + radius) / weight

@@ -2,24 +2,26 @@
 
 import math
 
+import numpy as np
+
 from stream_ts.compiled import Array, Record, kernel
-from stream_ts.learners.adaptive.beliefs import as_beta, as_log_odds
 from stream_ts.learners.adaptive.silence import probing_share
 from stream_ts.learners.layout import ROOT, cells_of
 
-# Draws are narrow, and centred some standard deviations above the mean. That settles whether an arm
-# is good sooner than wide draws do, for the same number of tries. A short experiment has no time to
-# profit from optimism, so each goes from its first figure to its second, half way at this many wins
-# for each arm.
-_EXPLORATION, _OPTIMISM, _GROWN_WINS = (0.14, 0.1), (0.0, 1.35), 62.0
+# Draws are narrow, and centred above the mean. That settles whether an arm is good sooner than wide
+# draws do. They narrow from the first figure to the second, half way at this many wins for each arm.
+_EXPLORATION, _GROWN_WINS = (0.14, 0.05), 20.0
 # Among more than a few arms the first draws are wider, or the first good arm would end the search.
 _FEW_ARMS, _MOST_GROUPS = 5, 64.0
-# From about the second figure's wins on, traffic worth the first's is spread evenly each time that
-# the wins grow e-fold. It is 3% at most, and gives the verdict its proof of a clear loser.
-_CHECKING_WINS, _CHECKING_FROM = 100.0, 500.0
+# An arm is raised by this many standard deviations times a power of log(1 + x), where x is this
+# share of what is known of all arms, over what is known of it (after Lai 1987). With a fixed number,
+# a best arm that had a bad start would be given up for good.
+_HOPE, _HOPE_POWER, _HORIZON, _MOST_HOPE = 1.25, 0.62, 0.1, 5.0
+# Where arms come and go, what is learned is of use for less long. This much optimism stays.
+_LEAST_OPTIMISM = 0.5
 # Early in the first window, traffic stays even until there are about this many wins.
 _HANDFUL = 12.0
-# An arm with enough tries in flight loses its optimism, and this many standard deviations more.
+# An arm with enough tries in flight is marked down by this many standard deviations.
 _RESTRAINT = 0.4
 
 
@@ -44,27 +46,71 @@ def set_policy(experiment: Record, state: Record, now: int, policy: Record) -> N
     """A user's `exploration` leaves only the tries that tell whether rewards have stopped."""
     policy.uniform = probing_share(experiment, state)
     if state.wins > 0 and not experiment.has_exploration:
-        grown = 1 / (1 + (_GROWN_WINS * experiment.arms / state.wins) ** 2)
-        first = _EXPLORATION[0] * min(max(experiment.arms / _FEW_ARMS, 1.0), _MOST_GROUPS) ** 0.25
+        playing = ever = 0
+        for cell in cells_of(experiment, ROOT):
+            playing += cell.playing
+            ever += cell.playing or cell.selections > 0
+        grown = 1 / (1 + (_GROWN_WINS * playing / state.wins) ** 2)
+        groups = min(max(playing / _FEW_ARMS, 1.0), _MOST_GROUPS)
+        first = _EXPLORATION[0] * math.sqrt(math.sqrt(groups))
         policy.exploration = (1 - grown) * first + grown * _EXPLORATION[1]
-        policy.optimism = (1 - grown) * _OPTIMISM[0] + grown * _OPTIMISM[1]
-        checking = _CHECKING_WINS * state.wins**2 / (state.wins + _CHECKING_FROM) ** 3
-        if experiment.slate_tries[0] + experiment.slate_tries[1] > 0:
-            checking = 0.0  # A slate's low positions do that for less.
-        policy.uniform = max(policy.uniform, checking, _cautious_share(experiment, state, now))
+        policy.optimism = max(math.sqrt(playing / max(ever, 1)), _LEAST_OPTIMISM)
+        policy.uniform = max(policy.uniform, _cautious_share(experiment, state, now))
 
 
 @kernel
-def hold_back(state: Record, policy: Record, in_flight: Array, posteriors: Array) -> None:
-    """Lower an arm by a multiple of the doubt that its tries in flight are about to settle.
+def hold_back(state: Record, in_flight: Array, posteriors: Array) -> Array:
+    """Lower each arm by a multiple of the doubt that its tries in flight are about to settle.
 
-    Otherwise a new arm would take all traffic until its first results came.
+    Otherwise a new arm would take all traffic until its first results came. Returns the share of
+    each standard deviation that will be left.
     """
+    left = np.ones(len(posteriors))
     for arm in range(len(posteriors) if state.wins > 0 else 0):
         one = posteriors[arm]
         if in_flight[arm] > 0:
-            mean, variance = as_log_odds(one.alpha, one.beta)
-            open_share = in_flight[arm] / (one.alpha + one.beta + in_flight[arm])
-            settled = min(math.sqrt(variance), 1.0) * (1 - math.sqrt(1 - open_share))
-            mean -= (policy.optimism + _RESTRAINT) * settled
-            one.alpha, one.beta = as_beta(mean, variance)
+            tries, variance = one.alpha + one.beta, 1 / one.alpha + 1 / one.beta
+            left[arm] = math.sqrt(tries / (tries + in_flight[arm]))
+            lowered = _RESTRAINT * min(math.sqrt(variance), 1.0) * (1 - left[arm])
+            odds = one.alpha / one.beta * math.exp(-lowered)
+            one.alpha, one.beta = (1 + odds) / variance, (1 + 1 / odds) / variance
+    return left
+
+
+@kernel
+def _deviation(posterior: Record) -> float:
+    return min(math.sqrt(1 / posterior.alpha + 1 / posterior.beta), 1.0)
+
+
+@kernel
+def _keep_behind(cells: Array, leader: int, optimism: float, posteriors: Array) -> None:
+    """Hope takes an arm no higher than the leader, which so stays on show to be compared with."""
+    first = posteriors[leader]
+    odds = first.alpha / first.beta * math.exp(optimism * first.hope * _deviation(first))
+    top = cells[leader].value * first.unit * odds / (1 + odds)
+    for arm, one in enumerate(posteriors):
+        most = cells[arm].value * one.unit
+        if arm != leader and cells[arm].playing and 0 < top < most:
+            odds, step = top / (most - top) * one.beta / one.alpha, optimism * _deviation(one)
+            one.hope = min(one.hope, max(0.0, math.log(odds) / step))
+
+
+@kernel
+def set_hopes(experiment: Record, optimism: float, left: Array, posteriors: Array) -> None:
+    """`left` is what `hold_back` returned: tries in flight are not hoped for twice."""
+    cells = cells_of(experiment, ROOT)
+    known, playing, leader, best = 0.0, 0, 0, 0.0
+    for arm, one in enumerate(posteriors):
+        if cells[arm].playing:
+            rate = one.alpha / (one.alpha + one.beta)
+            known, playing = known + rate * one.beta, playing + 1
+            if cells[arm].value * one.unit * rate > best:
+                leader, best = arm, cells[arm].value * one.unit * rate
+    groups = max(playing / _FEW_ARMS, 1.0)  # The more arms, the less each can be looked into.
+    horizon = _HORIZON * known / (groups * math.sqrt(groups))
+    for arm, one in enumerate(posteriors):
+        if cells[arm].playing:
+            variance = (1 / one.alpha + 1 / one.beta) * left[arm] ** 2
+            hope = _HOPE * math.log(1 + horizon * variance) ** _HOPE_POWER
+            one.hope = left[arm] * (hope if hope < _MOST_HOPE else _MOST_HOPE)
+    _keep_behind(cells, leader, optimism, posteriors)

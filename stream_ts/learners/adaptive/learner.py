@@ -9,7 +9,7 @@ from stream_ts.compiled import Array, Record, kernel
 from stream_ts.learners.adaptive.beliefs import as_beta
 from stream_ts.learners.adaptive.epochs import add_tries, add_wins
 from stream_ts.learners.adaptive.estimate import forecast, update
-from stream_ts.learners.adaptive.exploring import hold_back, set_policy
+from stream_ts.learners.adaptive.exploring import hold_back, set_hopes, set_policy
 from stream_ts.learners.adaptive.layout import ARM_STATE, STATE
 from stream_ts.learners.adaptive.segments import add_to_segment, specialise
 from stream_ts.learners.adaptive.silence import (
@@ -131,7 +131,7 @@ def believe(
     _set_rates(experiment, now, posteriors)
     policy.rough = True
     set_policy(experiment, state, now, policy)
-    hold_back(state, policy, in_flight, posteriors)
+    left = hold_back(state, in_flight, posteriors)
     if segment == ROOT:
         shares = np.ones(len(arms))
     else:
@@ -141,3 +141,5 @@ def believe(
         if arms[arm].refunded:
             kept = max(arms[arm].won - arms[arm].refunded, 0.0)
             posteriors[arm].unit *= (1 + kept) / (1 + arms[arm].won)
+    if policy.optimism > 0:
+        set_hopes(experiment, policy.optimism, left, posteriors)
