@@ -84,6 +84,8 @@ def believe(
     arms = cells_of(experiment, ROOT)
     for arm in range(len(arms)):
         tidy(posteriors[arm], arms[arm].value * arms[arm].playing)
+        if not 0 <= posteriors[arm].hope <= 10:
+            posteriors[arm].hope = 1.0
     posteriors[0].share = UNSHARED
 
 

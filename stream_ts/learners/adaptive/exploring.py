@@ -9,16 +9,23 @@ from stream_ts.learners.adaptive.silence import probing_share
 from stream_ts.learners.layout import ROOT, cells_of
 
 # Draws are narrow, and centred above the mean. That settles whether an arm is good sooner than wide
-# draws do. They narrow from the first figure to the second, half way at this many wins for each arm.
-_EXPLORATION, _GROWN_WINS = (0.14, 0.05), 20.0
+# draws do, for the same number of tries. A short experiment has less time to profit from optimism,
+# so each goes from its first figure to its second, half way at this many wins for each arm.
+_EXPLORATION, _OPTIMISM, _GROWN_WINS = (0.07, 0.02), (0.6, 1.0), 50.0
 # Among more than a few arms the first draws are wider, or the first good arm would end the search.
 _FEW_ARMS, _MOST_GROUPS = 5, 64.0
 # An arm is raised by this many standard deviations times a power of log(1 + x), where x is this
-# share of what is known of all arms, over what is known of it (after Lai 1987). With a fixed number,
-# a best arm that had a bad start would be given up for good.
-_HOPE, _HOPE_POWER, _HORIZON, _MOST_HOPE = 1.25, 0.62, 0.1, 5.0
-# Where arms come and go, what is learned is of use for less long. This much optimism stays.
-_LEAST_OPTIMISM = 0.5
+# share of what is known of all arms, over what is known of it (after Lai 1987). With a fixed
+# number, a best arm that had a bad start would be given up for good.
+_HOPE, _HOPE_POWER, _HORIZON = 1.35, 0.4, 0.2
+# A clear loser is cheap to prove worse, as the verdict needs. So the number is at least that
+# logarithm less the first figure, up to the second.
+_PROOF_LAG, _PROOF = 1.3, 3.4
+# Where arms come and go, what is learned is of use for less long. This share of optimism stays.
+_LEAST_LASTING = 0.5
+# Hope does not reach an arm that a few tries have put far behind. So from about the second figure's
+# tries on, the first's are spread evenly each time that tries grow e-fold. That is 3% at most.
+_CHECKS, _CHECKING_FROM = 130.0, 650.0
 # Early in the first window, traffic stays even until there are about this many wins.
 _HANDFUL = 12.0
 # An arm with enough tries in flight is marked down by this many standard deviations.
@@ -46,16 +53,19 @@ def set_policy(experiment: Record, state: Record, now: int, policy: Record) -> N
     """A user's `exploration` leaves only the tries that tell whether rewards have stopped."""
     policy.uniform = probing_share(experiment, state)
     if state.wins > 0 and not experiment.has_exploration:
-        playing = ever = 0
+        playing = ever = tries = 0
         for cell in cells_of(experiment, ROOT):
             playing += cell.playing
             ever += cell.playing or cell.selections > 0
+            tries += cell.wins + cell.losses + cell.pending
         grown = 1 / (1 + (_GROWN_WINS * playing / state.wins) ** 2)
         groups = min(max(playing / _FEW_ARMS, 1.0), _MOST_GROUPS)
         first = _EXPLORATION[0] * math.sqrt(math.sqrt(groups))
         policy.exploration = (1 - grown) * first + grown * _EXPLORATION[1]
-        policy.optimism = max(math.sqrt(playing / max(ever, 1)), _LEAST_OPTIMISM)
-        policy.uniform = max(policy.uniform, _cautious_share(experiment, state, now))
+        lasting = max(math.sqrt(playing / max(ever, 1)), _LEAST_LASTING)
+        policy.optimism = lasting * ((1 - grown) * _OPTIMISM[0] + grown * _OPTIMISM[1])
+        checking = _CHECKS * float(tries) ** 2 / (tries + _CHECKING_FROM) ** 3
+        policy.uniform = max(policy.uniform, checking, _cautious_share(experiment, state, now))
 
 
 @kernel
@@ -96,21 +106,26 @@ def _keep_behind(cells: Array, leader: int, optimism: float, posteriors: Array) 
 
 
 @kernel
-def set_hopes(experiment: Record, optimism: float, left: Array, posteriors: Array) -> None:
+def set_hopes(
+    experiment: Record, optimism: float, own: Array, left: Array, posteriors: Array
+) -> None:
     """`left` is what `hold_back` returned: tries in flight are not hoped for twice."""
     cells = cells_of(experiment, ROOT)
     known, playing, leader, best = 0.0, 0, 0, 0.0
     for arm, one in enumerate(posteriors):
         if cells[arm].playing:
             rate = one.alpha / (one.alpha + one.beta)
-            known, playing = known + rate * one.beta, playing + 1
+            # What has been forgotten counts too: it tells how long the experiment may go on.
+            known += max(one.alpha + one.beta, own[arm].tries) * rate * (1 - rate)
+            playing += 1
             if cells[arm].value * one.unit * rate > best:
                 leader, best = arm, cells[arm].value * one.unit * rate
-    groups = max(playing / _FEW_ARMS, 1.0)  # The more arms, the less each can be looked into.
+    groups = max(playing, 2) / _FEW_ARMS  # The more arms, the less each can be looked into.
     horizon = _HORIZON * known / (groups * math.sqrt(groups))
     for arm, one in enumerate(posteriors):
         if cells[arm].playing:
             variance = (1 / one.alpha + 1 / one.beta) * left[arm] ** 2
-            hope = _HOPE * math.log(1 + horizon * variance) ** _HOPE_POWER
-            one.hope = left[arm] * (hope if hope < _MOST_HOPE else _MOST_HOPE)
+            unknown = math.log(1 + horizon * variance)
+            hope = max(_HOPE * unknown**_HOPE_POWER, min(unknown - _PROOF_LAG, _PROOF))
+            one.hope = left[arm] * hope
     _keep_behind(cells, leader, optimism, posteriors)

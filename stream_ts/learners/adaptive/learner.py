@@ -142,4 +142,4 @@ def believe(
             kept = max(arms[arm].won - arms[arm].refunded, 0.0)
             posteriors[arm].unit *= (1 + kept) / (1 + arms[arm].won)
     if policy.optimism > 0:
-        set_hopes(experiment, policy.optimism, left, posteriors)
+        set_hopes(experiment, policy.optimism, own, left, posteriors)
