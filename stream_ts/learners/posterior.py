@@ -57,7 +57,7 @@ def _borrowed(own: Record, overall: Record, unit: float, pooling: float) -> tupl
 
 
 @kernel
-def _log_beta(alpha: float, beta: float) -> float:
+def log_beta(alpha: float, beta: float) -> float:
     return math.lgamma(alpha) + math.lgamma(beta) - math.lgamma(alpha + beta)
 
 
@@ -70,7 +70,7 @@ def _log_likelihood(arms: Array, own: Array, overall: Array, unit: Array, poolin
             alpha, beta = _borrowed(own[arm], overall[arm], unit[arm], pooling)
             alpha, beta = alpha + arms[arm].prior[0], beta + arms[arm].prior[1]
             wins = in_units(own[arm], unit[arm])
-            total += _log_beta(alpha + wins, beta + own[arm].tries - wins) - _log_beta(alpha, beta)
+            total += log_beta(alpha + wins, beta + own[arm].tries - wins) - log_beta(alpha, beta)
     return total
 
 

@@ -151,3 +151,22 @@ def test_sums_from_the_edges_give_finite_figures_in_the_right_order(seed):
     site.now += DAY
     site.add(a=(10**11, 10**12), b=(5 * 10**11, 10**12), c=(0, 10**12))
     assert site.of("p_best")["b"] > 0.99 or "prior" in extra
+
+
+@pytest.mark.parametrize("reward", ["binary", "amount"])
+@pytest.mark.parametrize("seed", range(3))
+def test_an_arm_that_never_wins_is_not_reported_as_being_like_the_others(seed, reward):
+    site = Site(["a", "b", "c"], seed, reward=reward)
+    site.visit({"a": 0.05, "b": 0.025}, 200)
+    assert site.of("low")["c"] < 0.001
+    assert site.of("mean")["c"] < 0.01
+
+
+def test_an_arm_of_which_little_is_known_takes_no_more_than_half_from_the_leader():
+    assert two_days().of("share")["A"] == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_best_arm_that_had_a_bad_start_is_tried_again():
+    site = Site(["a", "b"])
+    site.add(a=(20_000, 50_000), b=(31, 100))
+    assert site.visit({"a": 0.4, "b": 0.5}, 30)["b"] > 0.5

@@ -56,3 +56,13 @@ def test_a_winner_that_is_overtaken_is_one_no_longer():
     site.now += DAY
     site.add(a=(200, 2000), b=(400, 2000))
     assert site.report()["verdict"] == "collecting"
+
+
+def test_a_lead_shown_in_an_even_split_still_counts_once_its_period_is_merged():
+    site = Site(list("abcde"))
+    site.add(a=(100, 1000), **dict.fromkeys("bcde", (50, 1000)))
+    site.now += 60
+    site.add(a=(5000, 50_000))
+    site.now += 3 * DAY
+    site.add(a=(100, 1000))
+    assert site.report()["verdict"] == "winner"

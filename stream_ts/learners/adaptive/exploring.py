@@ -17,14 +17,15 @@ _FEW_ARMS, _MOST_GROUPS = 5, 64.0
 # An arm is raised by this many standard deviations times a power of log(1 + x), where x is this
 # share of what is known of all arms, over what is known of it (after Lai 1987). With a fixed
 # number, a best arm that had a bad start would be given up for good.
-_HOPE, _HOPE_POWER, _HORIZON = 1.35, 0.4, 0.2
+_HOPE, _HOPE_POWER, _HORIZON = 1.25, 0.4, 0.2
 # A clear loser is cheap to prove worse, as the verdict needs. So the number is at least that
 # logarithm less the first figure, up to the second.
 _PROOF_LAG, _PROOF = 1.3, 3.4
 # Where arms come and go, what is learned is of use for less long. This share of optimism stays.
 _LEAST_LASTING = 0.5
-# Hope does not reach an arm that a few tries have put far behind. So from about the second figure's
-# tries on, the first's are spread evenly each time that tries grow e-fold. That is 3% at most.
+# Where wins are common, a few tries can put an arm beyond hope. So from about the second figure's
+# tries on, the first's are spread evenly each time that tries grow e-fold. That is 3% at most, and
+# less where fewer than half of the tries win.
 _CHECKS, _CHECKING_FROM = 130.0, 650.0
 # Early in the first window, traffic stays even until there are about this many wins.
 _HANDFUL = 12.0
@@ -65,6 +66,7 @@ def set_policy(experiment: Record, state: Record, now: int, policy: Record) -> N
         lasting = max(math.sqrt(playing / max(ever, 1)), _LEAST_LASTING)
         policy.optimism = lasting * ((1 - grown) * _OPTIMISM[0] + grown * _OPTIMISM[1])
         checking = _CHECKS * float(tries) ** 2 / (tries + _CHECKING_FROM) ** 3
+        checking *= min(2 * state.wins / max(tries, 1), 1.0)
         policy.uniform = max(policy.uniform, checking, _cautious_share(experiment, state, now))
 
 

@@ -11,6 +11,7 @@ from stream_ts.learners.adaptive.epochs import add_tries, add_wins
 from stream_ts.learners.adaptive.estimate import forecast, update
 from stream_ts.learners.adaptive.exploring import hold_back, set_hopes, set_policy
 from stream_ts.learners.adaptive.layout import ARM_STATE, STATE
+from stream_ts.learners.adaptive.outliers import allow_for_outliers
 from stream_ts.learners.adaptive.segments import add_to_segment, specialise
 from stream_ts.learners.adaptive.silence import (
     heard_to,
@@ -129,6 +130,7 @@ def believe(
 ) -> None:
     state, arms = state_of(experiment, STATE), arm_states_of(experiment, ARM_STATE)
     _set_rates(experiment, now, posteriors)
+    allow_for_outliers(experiment, overall, posteriors)
     policy.rough = True
     set_policy(experiment, state, now, policy)
     left = hold_back(state, in_flight, posteriors)
