@@ -118,7 +118,7 @@ def set_hopes(
         if cells[arm].playing:
             rate = one.alpha / (one.alpha + one.beta)
             # What has been forgotten counts too: it tells how long the experiment may go on.
-            known += max(one.alpha + one.beta, own[arm].tries) * rate * (1 - rate)
+            known += max(one.alpha, own[arm].wins) * (1 - rate)
             playing += 1
             if cells[arm].value * one.unit * rate > best:
                 leader, best = arm, cells[arm].value * one.unit * rate
@@ -128,6 +128,9 @@ def set_hopes(
         if cells[arm].playing:
             variance = (1 / one.alpha + 1 / one.beta) * left[arm] ** 2
             unknown = math.log(1 + horizon * variance)
-            hope = max(_HOPE * unknown**_HOPE_POWER, min(unknown - _PROOF_LAG, _PROOF))
+            hope = _HOPE * unknown**_HOPE_POWER
+            if unknown - _PROOF_LAG > hope:  # The verdict forgets no wins.
+                unproven = unknown - math.log(max(own[arm].wins / one.alpha, 1.0))
+                hope = max(hope, min(unproven - _PROOF_LAG, _PROOF))
             one.hope = left[arm] * hope
     _keep_behind(cells, leader, optimism, posteriors)
