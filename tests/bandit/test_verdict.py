@@ -36,10 +36,11 @@ def test_a_better_arm_is_named_though_it_had_the_slump():
 
 
 def test_the_learners_own_traffic_proves_a_clear_winner():
-    site = Site(["a", "b"])
-    assert site.report()["verdict"] == "collecting"
-    site.visit({"a": 0.1, "b": 0.05}, 300)
-    assert site.report()["verdict"] == "winner"
+    sites = [Site(["a", "b"], seed) for seed in range(8)]
+    assert sites[0].report()["verdict"] == "collecting"
+    for site in sites:
+        site.visit({"a": 0.1, "b": 0.05}, 300)
+    assert sum(site.report()["verdict"] == "winner" for site in sites) >= 7
 
 
 @pytest.mark.parametrize(("bid", "verdict"), [(1, "winner"), (2, "no_difference"), (4, "winner")])
