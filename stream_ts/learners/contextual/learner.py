@@ -200,8 +200,8 @@ def believe(
     policy.exploration, policy.optimism = _EXPLORATION, _OPTIMISM
     if weights.proved or state.won > _CAUTIOUS_WINS:
         policy.uniform = probing_share(experiment, state.adaptive)
-        for one in posteriors:
-            one.hope = 1.0
+    for arm in range(len(posteriors) if weights.proved else 0):
+        posteriors[arm].hope = 1.0
     for arm in range(min(len(posteriors), ARMS) if weights.proved and segment == ROOT else 0):
         beta, one = weights.arms[arm].overall, posteriors[arm]
         if beta[0] > 0:
