@@ -6,13 +6,14 @@ that all arms share, but nothing can tell without trying the others again.
 """
 
 from stream_ts.compiled import Record, kernel
-from stream_ts.learners.contextual.layout import FIRST_ARM_GROUP, SHARED_INTERCEPT
+from stream_ts.learners.contextual.layout import FIRST_ARM_GROUP, REQUEST_FIELDS, SHARED_INTERCEPT
 
 # The shared intercept rests on no more than this, so a trend goes into it and favours no arm.
-# With much less it would take the leading arm's advantage too.
-_TREND_PRECISION = 60.0
+# With the second it takes the leading arm's advantage too. That is wanted where arms have features:
+# otherwise one arm's results make those too sure, and the others are never tried again.
+_TREND_PRECISION, _LOOSE_PRECISION = 60.0, 2.0
 # The variance that a weight gains for each win, as a share of its width up to `_USUAL_WIDTH`.
-# Those of arms' features and of crosses gain more, as one leading arm makes them too sure.
+# Crosses gain the second figure, as do all weights where arms have features.
 _WANDER, _ARM_WANDER, _USUAL_WIDTH = 6e-6, 2e-5, 0.1
 # The change tested for takes away this much of the predicted differences. It is accepted at this
 # log likelihood ratio, and then each weight gains this share of its width.
@@ -63,16 +64,19 @@ def forget(state: Record, fade: float) -> None:
     tries, won = state.tries - state.reviewed_tries, state.won - state.reviewed_won
     upheaval = _UPHEAVAL * (_has_changed(state) | _has_fallen(state, tries, won))
     state.reviewed_tries, state.reviewed_won = state.tries, state.won
-    groups = state.groups
+    groups, is_loose = state.groups, False
+    for field in state.fields[REQUEST_FIELDS:]:
+        is_loose |= field.credit > 0
+    trend = _LOOSE_PRECISION if is_loose else _TREND_PRECISION
     for site in state.sites:
         if site.tag:
             width = groups[site.group].width
-            wander = _ARM_WANDER if site.group >= FIRST_ARM_GROUP else _WANDER
+            wander = _ARM_WANDER if is_loose or site.group >= FIRST_ARM_GROUP else _WANDER
             gained = wander * max(0.0, won) * min(width, _USUAL_WIDTH)
             if site.group & 1 or site.group >= FIRST_ARM_GROUP:
                 gained += upheaval * width
             kept = fade / (1 + site.precision * gained)
             if site.group == SHARED_INTERCEPT:
-                kept = min(kept, _TREND_PRECISION / max(site.precision, 1e-9))
+                kept = min(kept, trend / max(site.precision, 1e-9))
             site.precision *= kept
             site.pull *= kept
