@@ -47,11 +47,21 @@ def test_it_reads_sets_and_vectors():
     assert hit_rate(Site().run(3000, favouring(best), tastes), best) > 0.85
 
 
-def test_useless_and_ever_new_features_cost_little():
-    def noisy(chance):
-        noise = {f"noise{at}": chance.random() for at in range(15)}
-        return visitor(chance) | noise | {"session": str(chance.random()), str(chance.random()): 1}
+def noisy(chance):
+    noise = {f"noise{at}": chance.random() for at in range(15)}
+    return visitor(chance) | noise | {"session": str(chance.random()), str(chance.random()): 1}
 
+
+def test_among_level_arms_noise_is_seldom_reported_as_a_feature():
+    reported = 0
+    for site in map(Site, range(4)):
+        for _ in range(5):
+            site.run(400, lambda features, arm: 0.2, noisy)
+            reported += bool(site.report()["features"])
+    assert reported <= 2
+
+
+def test_useless_and_ever_new_features_cost_little():
     sites = list(map(Site, range(4)))  # How soon it finds the feature varies widely.
     assert sum(hit_rate(site.run(4000, visitor=noisy)) for site in sites) / len(sites) > 0.85
     assert {site.report()["features"][0]["name"] for site in sites} == {"device"}

@@ -1,7 +1,7 @@
 """Learn what neighbours' signals are worth, and which fields make requests similar.
 
 The blend is one small logistic regression for all arms, with a full covariance. Neighbours are
-consulted only while it predicts better than the main regression alone.
+consulted only while it predicts better than the main regression alone, and than the overall rate.
 """
 
 import math
@@ -35,8 +35,11 @@ def _log_likelihood(odds: float, tries: float, reward: float) -> float:
 
 
 @kernel
-def train_blend(kept: Record, memory: Record, signals: Array, tries: float, reward: float) -> float:
+def train_blend(
+    kept: Record, memory: Record, signals: Array, outcome: tuple[float, float], usual_odds: float
+) -> float:
     """Returns the error: how far the reward was above what the blend expected."""
+    tries, reward = outcome
     covariance, moves, variance = kept.covariance, np.zeros(SIGNALS), 0.0
     for row in range(SIGNALS):
         covariance[row, row] += _WANDER if covariance[row, row] else _WIDTH
@@ -45,8 +48,9 @@ def train_blend(kept: Record, memory: Record, signals: Array, tries: float, rewa
         variance += moves[row] * signals[row]
     odds = blended(memory, signals)
     gain = _log_likelihood(damping(variance) * odds, tries, reward)
-    kept.gain = _RECENT * kept.gain + gain - _log_likelihood(signals[ODDS], tries, reward)
-    memory.in_use = kept.gain > _GAIN
+    for at, rival in enumerate((signals[ODDS], usual_odds)):
+        kept.gains[at] = _RECENT * kept.gains[at] + gain - _log_likelihood(rival, tries, reward)
+    memory.in_use = min(kept.gains[0], kept.gains[1]) > _GAIN
     slope, bend = slope_and_bend(odds, variance, tries, reward)
     for row in range(SIGNALS):
         memory.blend[row] += moves[row] * slope

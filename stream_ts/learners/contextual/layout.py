@@ -62,7 +62,7 @@ MEMORY = record(
     outcomes=(record(arm="<u4", tries="<f4", reward="<f4", expected="<f4"), EXAMPLES),
 )
 MEMORY_STATE = record(
-    gain="<f8",  # Recent log likelihood, over the regression's alone.
+    gains=("<f8", 2),  # In log likelihood: over the main regression, and over no features.
     covariance=("<f8", (SIGNALS, SIGNALS)),
     boosts=("<f8", AXES),
     times=("<i8", EXAMPLES),

@@ -21,6 +21,9 @@ from stream_ts.learners.contextual.scoring import score_with
 
 # At most this many fields of each side are tried, and each on this many pairs of request and arm.
 _FIELDS, _PAIRS, _FEWEST_REQUESTS = 12, 4096, 8
+# Among arms that are level, any noise changes the choice. So a feature is listed only if, for this
+# share of requests or half of those that it changes, its arm leads by so many standard deviations.
+_SURE_SHARE, _SURE, _SURE_IF_PROVED = 0.05, 2.0, 1.5
 _LEAST_IMPORTANCE = 0.02
 _VALUES, _RANGES = 8, 4
 
@@ -28,23 +31,26 @@ _Rows = list[list[int]]
 
 
 @kernel
-def _best_arms(weights: Array, usual: Array, requests: Array, own: Array, bids: Array) -> Array:
-    """The arguments are packed as `arm_features` packs. Each arm borrows some sample's `own`."""
+def _worths(weights: Array, usual: Array, requests: Array, own: Array, bids: Array) -> Array:
+    """The means and the variances of what each arm earns from each request.
+
+    The arguments are packed as `arm_features` packs. Each arm borrows some sample's `own`.
+    """
     count, arms = np.int64(requests[0]) - 1, np.flatnonzero(bids)
     candidates, posteriors = np.zeros(len(arms), CANDIDATE), np.empty(len(arms), POSTERIOR)
-    best = np.zeros(count, np.int64)
+    worths = np.zeros((2, count, len(bids)))
     for row in range(count):
         for index in range(len(arms)):
             one, lender = candidates[index], (row + index) % count
             one.arm, one.first, one.last = arms[index], own[lender], own[lender + 1]
-        words, top = requests[np.int64(requests[row]) : np.int64(requests[row + 1])], 0.0
+        words = requests[np.int64(requests[row]) : np.int64(requests[row + 1])]
         score_with(weights[0], usual, words, candidates, own, posteriors)
         for index in range(len(arms)):
             one = posteriors[index]
-            worth = bids[arms[index]] * one.alpha / (one.alpha + one.beta)
-            if worth > top:
-                best[row], top = arms[index], worth
-    return best
+            arm, size = arms[index], one.alpha + one.beta
+            worths[0, row, arm] = mean = bids[arm] * one.alpha / size
+            worths[1, row, arm] = mean * (bids[arm] - mean) / (size + 1)
+    return worths
 
 
 def _packed(rows: _Rows) -> Array:
@@ -94,6 +100,19 @@ def _leading(fields: Array) -> list[int]:
     return list(named["name"][:_FIELDS].tolist())
 
 
+def _importance(expected: Array, changed: Array, proved: bool) -> float:
+    """The share of requests whose best arm has changed, or 0 if that may be noise."""
+    (means, variances), rows = expected, np.arange(expected.shape[1])
+    best, other = means.argmax(1), changed[0].argmax(1)
+    doubt = np.sqrt(variances[rows, best] + variances[rows, other])
+    lead = means[rows, best] - means[rows, other]
+    is_sure = lead > doubt * (_SURE_IF_PROVED if proved else _SURE)
+    share = float(np.mean(other != best))
+    return share * bool(
+        share >= _LEAST_IMPORTANCE and is_sure.mean() >= min(_SURE_SHARE, share / 2)
+    )
+
+
 def _features(weights: Array, arms: list[str], settings: Settings, bids: Array) -> list[Any]:
     model = weights[0]
     count = min(model["sampled"], SAMPLES, max(_PAIRS // len(arms), _FEWEST_REQUESTS))
@@ -108,20 +127,21 @@ def _features(weights: Array, arms: list[str], settings: Settings, bids: Array) 
         if (text := one["text"].tobytes().rstrip(b"\0").decode(errors="ignore"))
     }
 
-    def best_arms(usual: _Rows, requests: _Rows, own: _Rows) -> Array:
-        return _best_arms(weights, _packed(usual), _packed(requests), _packed(own), bids)
+    def worths(usual: _Rows, requests: _Rows, own: _Rows) -> Array:
+        return _worths(weights, _packed(usual), _packed(requests), _packed(own), bids)
 
-    best, found = best_arms(usual, requests, own), []
+    expected = worths(usual, requests, own)
+    best, found = expected[0].argmax(1), []
     sides = {"request": model["fields"][:REQUEST_FIELDS], "arm": model["fields"][REQUEST_FIELDS:]}
     for side, fields in sides.items():
         for name in filter(labels.__contains__, _leading(fields)):
             if side == "request":
-                changed = best_arms(usual, _passed_round(requests, name), own)
+                changed = worths(usual, _passed_round(requests, name), own)
                 values = _by_value(name, requests, [arms[arm] for arm in best], labels)
             else:
-                changed = best_arms(_passed_round(usual, name), requests, _passed_round(own, name))
+                changed = worths(_passed_round(usual, name), requests, _passed_round(own, name))
                 values = []
-            if (importance := float(np.mean(changed != best))) >= _LEAST_IMPORTANCE:
+            if importance := _importance(expected, changed, model["proved"]):
                 about = {"name": labels[name], "kind": "number" if name & 1 else "category"}
                 found.append(about | {"of": side, "importance": importance, "values": values})
     return sorted(found, key=lambda feature: -feature["importance"])
@@ -134,7 +154,7 @@ def describe(weights: Array, arms: list[str], settings: Settings) -> dict[str, A
     )
     if not (weights[0]["in_use"] and bids.any()):
         return {"features": []}
-    features = _features(weights, arms, settings, bids) if weights[0]["proved"] else []
+    features = _features(weights, arms, settings, bids)
     described: dict[str, Any] = {"features": features}
     if any(feature["of"] == "request" for feature in features):
         described["verdict"] = "collecting"  # Concluding would give everyone the same arm.

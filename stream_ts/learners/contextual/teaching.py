@@ -1,5 +1,7 @@
 """Teach one outcome to the regression and the neighbours, and now and then review the model."""
 
+import math
+
 import numpy as np
 
 from stream_ts.choice.layout import CANDIDATE, POSTERIOR
@@ -54,7 +56,8 @@ def _teach_blend(
     odds, variance = add_up(weights, terms, arm_id)
     found = nearest(memory, point)
     set_signals(memory, found, arm_id, damping(variance) * odds, signals)
-    error = train_blend(state.memory, memory, signals, outcome[0], outcome[1])
+    usual_odds = math.log((1 + max(state.won, 0.0)) / (1 + max(state.tries - state.won, 0.0)))
+    error = train_blend(state.memory, memory, signals, outcome, usual_odds)
     train_scales(state.memory, memory, (point, found, signals), arm_id, error)
 
 
