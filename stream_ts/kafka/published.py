@@ -10,6 +10,7 @@ keys add a bank and the part's number. A new run takes a bank that the run befor
 
 import cramjam
 import msgspec
+import numpy as np
 
 from stream_ts.arrays import NEVER
 from stream_ts.engine import watermark
@@ -21,6 +22,7 @@ VERSION = 2
 PARTITION_KEY = b""
 _END_OF_NAME = b"\xff"  # No UTF-8 text has this byte.
 _COMPRESSED_IN_VERSION_1 = ("packed_counts", "packed_evidence", "packed_posteriors")
+_POSTERIOR_FIELDS_IN_VERSION_1 = 5
 
 
 class Partition(msgspec.Struct):
@@ -76,6 +78,13 @@ def decode_published(topic: str, raw: bytes) -> Published:
         model.settings.learner = "textbook"
         for name in _COMPRESSED_IN_VERSION_1:
             setattr(model, name, bytes(cramjam.lz4.decompress_block(getattr(model, name))))
+        model.packed_posteriors = _with_hope(model.packed_posteriors)
     if published.version == 1 and published.partition:
         published.partition.rules_from = NEVER
     return published
+
+
+def _with_hope(packed: bytes) -> bytes:
+    """Version 1's posteriors lack the last field."""
+    first = np.frombuffer(packed, "<f8").reshape(-1, _POSTERIOR_FIELDS_IN_VERSION_1)
+    return np.pad(first, ((0, 0), (0, 1)), constant_values=1).tobytes()

@@ -22,6 +22,7 @@ from stream_ts.learners.weighing import evidence
 
 _STALE_MS, _WIDE_STALE_MS = 1000, 60_000
 _EVIDENCE_SHARE = 1 / 64
+_HOPE_STEPS = 1024  # With all its digits, it would double what a large model takes to publish.
 _WIDE, _WIDE_ARMS_A_TRY = 1000, 100
 
 
@@ -84,8 +85,8 @@ def believe(
     arms = cells_of(experiment, ROOT)
     for arm in range(len(arms)):
         tidy(posteriors[arm], arms[arm].value * arms[arm].playing)
-        if not 0 <= posteriors[arm].hope <= 10:
-            posteriors[arm].hope = 1.0
+        hope = posteriors[arm].hope
+        posteriors[arm].hope = np.rint(hope * _HOPE_STEPS) / _HOPE_STEPS if 0 <= hope <= 10 else 1.0
     posteriors[0].share = UNSHARED
 
 
