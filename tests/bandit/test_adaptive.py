@@ -64,6 +64,16 @@ def test_a_poor_arm_launched_with_a_sale_does_not_keep_the_traffic(seed, lag):
     assert site.of("p_best")["new"] < 0.2
 
 
+def test_a_poor_arm_launched_as_rates_triple_seldom_takes_the_sale():
+    rates, shares = {"a": 0.05, "b": 0.04}, []
+    for seed in range(24):
+        site = Site(list(rates), seed)
+        site.visit(rates, 100)
+        site.offer([*rates, "new"])
+        shares.append(site.visit(times(3, rates | {"new": 0.03}), 50)["new"])
+    assert sum(shares) / len(shares) < 1 / 3  # An equal split would give it a third.
+
+
 @pytest.mark.parametrize("step", [2, 60, DAY])
 def test_it_follows_arms_that_change_places_on_any_time_scale(step):
     site, swapped = Site(list(RATES), step=step), {"a": 0.04, "b": 0.07, "c": 0.12}

@@ -7,7 +7,7 @@ import numpy as np
 from stream_ts.compiled import Array, Record, kernel
 from stream_ts.learners.adaptive.beliefs import centre, drift_together, observe, rate_at
 from stream_ts.learners.adaptive.epochs import arrived, maturity, remove
-from stream_ts.learners.adaptive.filters import advance, mixture
+from stream_ts.learners.adaptive.filters import advance, expect_jump, mixture
 from stream_ts.learners.adaptive.layout import ARM_STATE, EPOCHS, FILTERS, PROGRESS, STATE
 from stream_ts.learners.adaptive.population import fade, load
 from stream_ts.learners.layout import ROOT, arm_states_of, cells_of, state_of
@@ -21,6 +21,8 @@ _EARLY_DOUBT = 0.5
 # Arms are often launched with a sale or a campaign, so the level may take a step of this variance
 # then. A new arm is thus judged beside the old ones, and not against their past.
 _LAUNCH_VARIANCE = 0.1
+# Now and then the step is far larger, as when a sale triples all rates.
+_JUMP_CHANCE, _JUMP_VARIANCE = 0.1, 1.0
 _LEAST_DUE = 0.25
 
 
@@ -81,6 +83,8 @@ def _take(
     if expected > 0 and progress.age > 0:
         for at in range(FILTERS if epoch.after_launch else 0):
             drift_together(bank[at], _LAUNCH_VARIANCE)
+        if epoch.after_launch:
+            expect_jump(bank, progress.weights, _JUMP_CHANCE, _JUMP_VARIANCE)
         advance(bank, progress, expected, spread, outcomes)
     elif expected > 0:  # Nothing can have changed before the first epoch, so all filters agree.
         observe(bank[0], *outcomes)

@@ -27,6 +27,7 @@ _SHARED, _OWN, _ENDING, _CHANCE = np.array(
         (1e-2, 5e-2, 1e-1, 0.0014),  # or jump.
     ]
 ).T.copy()
+_JUMP = 3  # The row of a jump in all arms.
 _LARGEST_SHARED = 4.0
 # The longer an experiment has run, the longer any spell is expected to last.
 _RESTLESSNESS, _SETTLING_WINS = 0.12, 300.0
@@ -54,6 +55,17 @@ def mixture(bank: Array, weights: Array) -> Array:
             total += weights[index]
             blend(mixed, bank[index], weights[index] / total)
     return np.asarray(mixed)
+
+
+@kernel
+def expect_jump(bank: Array, weights: Array, chance: float, variance: float) -> None:
+    """With this chance, all arms have just taken one step of this variance."""
+    jumped = mixture(bank, weights)
+    drift_together(jumped, variance)
+    for index in range(FILTERS):
+        weights[index] *= 1 - chance
+    weights[_JUMP] += chance
+    blend(bank[_JUMP], jumped, chance / weights[_JUMP])
 
 
 @kernel
