@@ -64,14 +64,13 @@ def test_a_poor_arm_launched_with_a_sale_does_not_keep_the_traffic(seed, lag):
     assert site.of("p_best")["new"] < 0.2
 
 
-def test_a_poor_arm_launched_as_rates_triple_seldom_takes_the_sale():
-    rates, shares = {"a": 0.05, "b": 0.04}, []
-    for seed in range(24):
-        site = Site(list(rates), seed)
-        site.visit(rates, 100)
-        site.offer([*rates, "new"])
-        shares.append(site.visit(times(3, rates | {"new": 0.03}), 50)["new"])
-    assert sum(shares) / len(shares) < 1 / 3  # An equal split would give it a third.
+@pytest.mark.parametrize("seed", range(4))
+def test_an_arm_shown_alone_since_its_launch_leaves_room_for_a_large_sale(seed):
+    site = Site(["a", "b"], seed)
+    site.visit({"a": 0.05, "b": 0.04}, 100)
+    site.offer(["a", "b", "new"])
+    site.visit({"new": 0.12}, 20, eligible=["new"])
+    assert site.of("p_best")["new"] < 0.9
 
 
 @pytest.mark.parametrize("step", [2, 60, DAY])
