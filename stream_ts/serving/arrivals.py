@@ -9,9 +9,6 @@ from stream_ts.engine.routing import home_of
 from stream_ts.errors import StreamTsError
 from stream_ts.kafka.publisher import Publisher, Queue
 
-# Awaited events leave at once, unless others left less than this long ago.
-_GATHER_S = 0.001
-
 
 class _Awaited(NamedTuple):
     """A partition's first `records`."""
@@ -32,7 +29,6 @@ class Arrivals:
         self._publisher, self._topic, self._partitions = publisher, topic, partitions
         self._hand_over, self._loop = hand_over, asyncio.get_running_loop()
         self._gathering: dict[tuple[int, float], asyncio.Future[bool]] = {}
-        self._gather_until = 0.0
         self._awaited: list[_Awaited] = []
         self._watching: asyncio.Task[None] | None = None
         # For each partition that has been too slow, how many records it had taken by then.
@@ -46,8 +42,7 @@ class Arrivals:
         key = home_of(experiment, self._partitions), timeout_s
         if (arrival := self._gathering.get(key)) is None:
             if not self._gathering:
-                is_busy = time.monotonic() < self._gather_until
-                self._loop.call_later(_GATHER_S if is_busy else 0, self._send)
+                self._loop.call_soon(self._send)
             arrival = self._gathering[key] = self._loop.create_future()
         return arrival
 
@@ -60,7 +55,6 @@ class Arrivals:
 
     def _send(self) -> None:
         gathered, self._gathering, now = self._gathering, {}, time.monotonic()
-        self._gather_until = now + _GATHER_S
         self._hand_over()
         for (home, timeout_s), arrival in gathered.items():
             queue = self._publisher.queues.get((self._topic, home)) or Queue()

@@ -19,9 +19,20 @@ from stream_ts.serving.rejects import LatestRejects
 
 # A page of the report ends at this many experiments, or once it has this many arms.
 PAGE_EXPERIMENTS, PAGE_ARMS = 1000, 20_000
+_TURN_S = 1e-5
 
 _Body = dict[str, Any]
 _Made = TypeVar("_Made")
+
+
+def _report_of(model: Model, segment: str | None = None) -> _Body:
+    """It lets the loop's thread have its turn.
+
+    SciPy gives up the interpreter and takes it straight back. Each time, a thread that waits for
+    it starts its wait afresh, and so would never come to demand it.
+    """
+    time.sleep(_TURN_S)
+    return model.report(segment)
 
 
 class _PerModel(Generic[_Made]):
@@ -46,9 +57,9 @@ class Reports:
     def __init__(self, feed: ModelFeed, connection: Connection) -> None:
         self._feed, self._connection = feed, connection
         self._thread = ThreadPoolExecutor(1, "reports")
-        self._report = _PerModel(lambda model: msgspec.Raw(encode(model.report())))
+        self._report = _PerModel(lambda model: msgspec.Raw(encode(_report_of(model))))
         self._row = _PerModel(lambda model: {"name": model.name} | model.headline())
-        self._verdict = _PerModel(lambda model: model.report()["verdict"])
+        self._verdict = _PerModel(lambda model: _report_of(model)["verdict"])
         self._rejects = LatestRejects(connection)
 
     async def page(
@@ -70,7 +81,7 @@ class Reports:
                 if len(shown) == limit or arms >= PAGE_ARMS:
                     return {"experiments": shown, "ledger": ledger, "next": max(shown)}
                 model = models[name]
-                shown[name] = self._report(model) if segment is None else model.report(segment)
+                shown[name] = self._report(model) if segment is None else _report_of(model, segment)
                 arms += len(model.arms)
             return {"experiments": shown, "ledger": ledger}
 
