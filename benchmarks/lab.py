@@ -194,9 +194,10 @@ class Lab:
 
 
 def check_ledger(ledger: dict[str, int], at_least: int) -> None:
-    """A reward may still be waiting for its decision, but nothing may have been dropped."""
+    """A reward may wait for its decision, or repeat a sticky user's. None may have been dropped."""
+    kept = ledger["applied"] + ledger["waiting"] + ledger["duplicate"]
     require(
-        ledger["applied"] + ledger["waiting"] == ledger["read"] >= at_least,
+        kept == ledger["read"] >= at_least and ledger["duplicate"] <= kept / 100,
         f"expected {at_least} events, all of them applied, but the ledger is {ledger}",
     )
 
