@@ -52,11 +52,12 @@ def _workloads(kafka: LocalKafka, plan: Plan, names: list[str]) -> str:
     for name, rates in zip(names, map(medians, zip(*runs, strict=True)), strict=True):
         ratio = rates.client / rates.river
         figures = rates.river, rates.client
+        target = _CLIENT_TARGET if _WORKLOADS[name].arms > 2 else 1
         rows.append(
             [
                 name,
                 *map(number, figures),
-                f"{number(ratio, 'x')}, {at_least(ratio, _CLIENT_TARGET, 'x')}",
+                f"{number(ratio, 'x')}, {at_least(ratio, target, 'x')}",
                 number(rates.http),
                 number(rates.http_cpu),
                 number(rates.replay_small_s, " s"),

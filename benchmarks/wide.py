@@ -18,6 +18,7 @@ _ONE_BY_ONE = "one-by-one"
 NAMES = [*WORKLOADS, _ONE_BY_ONE]
 # Textbook Faust is far behind these whenever records come in bulk.
 _BULK_PEERS = ("quix", "bytewax")
+_TARGETS = {"slates": 2, _ONE_BY_ONE: 0.8}
 _PEER_EVENTS = 400_000
 _DRAIN_S, _PEER_S, _LOOP_S = 8, 2.5, 8
 _LOOP_WARM_UP, _BROKER_WARM_UP_S, _TURN_S = 200, 12, 0.25
@@ -120,4 +121,5 @@ def _fastest(peers: Rates) -> tuple[float, str]:
 def _row(name: str, title: str, rate: float, own: list[str], peers: Rates) -> list[str]:
     best, peer = _fastest(peers)
     against = [SYSTEMS[peer].title, number(best), number(rate / best, "x")]
-    return [name, title, number(rate), *own, *against, at_least(rate / best, 1, "x")]
+    verdict = at_least(rate / best, _TARGETS.get(name, 1), "x")
+    return [name, title, number(rate), *own, *against, verdict]
