@@ -9,7 +9,9 @@ import math
 
 import numpy as np
 
-from stream_ts.choice.chances import chances_of_best, chances_of_ranks, playing
+from stream_ts.choice.chances import chances_of_best, playing
+from stream_ts.choice.layout import UNSHARED
+from stream_ts.choice.ranks import chances_of_ranks, slate_chances, spare_rows
 from stream_ts.choice.rough import rough_table
 from stream_ts.choice.table import CHOICE_STEP, tabulate
 from stream_ts.compiled import Array, Record, kernel
@@ -103,8 +105,14 @@ def set_plain_shares(policy: Record, posteriors: Array) -> None:
 
 @kernel
 def whole_table(policy: Record, posteriors: Array) -> Array:
-    """The table that `choose_among` draws from."""
-    return table_for(policy, posteriors, True)
+    """The table that `choose_among` draws from, with spare rows for what slates work out."""
+    table = table_for(policy, posteriors, True)
+    arms, nodes = table.shape
+    roomy = np.zeros((arms + spare_rows(policy, arms, nodes), nodes), np.float32)
+    for arm in range(arms):
+        for node in range(nodes):
+            roomy[arm, node] = table[arm, node]
+    return roomy
 
 
 @kernel
@@ -129,6 +137,16 @@ def choose_plain(
     if by_user > 0:
         return 1, held
     return 1, chosen == policy.holdout_arm and _uniform(key, 1) * share < policy.holdout
+
+
+@kernel
+def choose_any(
+    policy: Record, posteriors: Array, key: np.uint64, user: np.uint64, slots: Array
+) -> tuple[int, bool]:
+    """`choose_plain`, working out the shares if no request has needed them yet."""
+    if posteriors[0].share == UNSHARED:
+        set_plain_shares(policy, posteriors)
+    return choose_plain(policy, posteriors, key, user, slots)
 
 
 @kernel
@@ -177,7 +195,7 @@ def _choose_slate(
         if at < count:
             draws[at], ranking[at] = draw, arm
 
-    chances = chances_of_ranks(table, arms, ranking)
+    chances = slate_chances(table, len(posteriors), arms, ranking)
     for at in range(count):
         chances[at] = floor + max(0.0, 1 - held - floored) * chances[at]
     if held > 0:

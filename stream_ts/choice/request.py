@@ -9,13 +9,12 @@ import numpy as np
 from stream_ts.arrays import NONE, view
 from stream_ts.choice.draw import (
     choose_among,
-    choose_plain,
+    choose_any,
     holdout_share,
     restrict,
-    set_plain_shares,
     table_for,
 )
-from stream_ts.choice.layout import CANDIDATE, POLICY, POSTERIOR, UNSHARED, call_score
+from stream_ts.choice.layout import CANDIDATE, POLICY, POSTERIOR, call_score
 from stream_ts.compiled import Array, Record, kernel
 
 _CANDIDATE_WORDS = CANDIDATE.itemsize // 8
@@ -148,11 +147,10 @@ def choose(
     elif request.eligible or request.count > 1:
         if request.eligible:
             posteriors = restrict(posteriors, eligible_of(request, operands))
+            table = table[: len(posteriors)]  # The spare rows hold only for all the arms.
         count, held = choose_among(policy, posteriors, table, request.key, request.user_key, slots)
         compared = holdout_share(policy, posteriors) > 0
     else:
-        if posteriors[0].share == UNSHARED:
-            set_plain_shares(policy, posteriors)
-        count, held = choose_plain(policy, posteriors, request.key, request.user_key, slots)
+        count, held = choose_any(policy, posteriors, request.key, request.user_key, slots)
         compared = holdout_share(policy, posteriors) > 0
     return count, held and not policy.concluded, compared and not policy.concluded

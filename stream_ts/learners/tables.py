@@ -6,6 +6,7 @@ Its first two elements, as integers, say how much of it is used and how often it
 import numpy as np
 
 from stream_ts.choice.draw import whole_table
+from stream_ts.choice.ranks import spare_rows
 from stream_ts.choice.table import LARGEST_TABLE
 from stream_ts.compiled import Array, Record, kernel
 from stream_ts.learners.layout import frozen_of, segments_of
@@ -24,7 +25,8 @@ def cached_table(experiment: Record, index: int, cache: Array) -> Array:
     if segment.table_round != header[1]:
         segment.table_room = segment.table_nodes = 0
     if segment.table_nodes == 0:
-        table = whole_table(segment.policy, frozen_of(experiment, index)).ravel()
+        whole = whole_table(segment.policy, frozen_of(experiment, index))
+        table = whole.ravel()
         if len(table) > segment.table_room:
             room = len(table) * 5 // 4
             if _HEADER + header[0] + room > len(cache):
@@ -33,6 +35,7 @@ def cached_table(experiment: Record, index: int, cache: Array) -> Array:
             header[0] += room
         for at in range(len(table)):
             cache[segment.table_start + at] = table[at]
-        segment.table_nodes, segment.table_round = len(table) // experiment.arms, header[1]
-    end = segment.table_start + experiment.arms * segment.table_nodes
-    return cache[segment.table_start : end].reshape(experiment.arms, np.int64(segment.table_nodes))
+        segment.table_nodes, segment.table_round = whole.shape[1], header[1]
+    nodes = np.int64(segment.table_nodes)
+    rows = experiment.arms + spare_rows(segment.policy, experiment.arms, int(nodes))
+    return cache[segment.table_start : segment.table_start + rows * nodes].reshape(rows, nodes)
