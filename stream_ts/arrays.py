@@ -108,7 +108,7 @@ prefetch: Callable[[int], None] = intrinsic(_prefetch)
 
 
 @kernel
-def address_in(content: bytes) -> int:
+def address_in(content: bytes | bytearray) -> int:
     """Of an argument's first byte."""
     return np.int64(np.frombuffer(content, np.uint8).ctypes.data)  # type: ignore[return-value]
 

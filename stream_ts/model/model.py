@@ -101,6 +101,13 @@ class Model(msgspec.Struct, dict=True):
             return np.array([policy_of(self.name, self.settings, self.arm_numbers)], POLICY)
         return self._unpack(self.packed_policies, POLICY, segment, 1)
 
+    def packed_choosing(self, row: int) -> bytes:
+        """A row's policy and then its posteriors."""
+        size = len(self.arms) * POSTERIOR.itemsize
+        policy = self.packed_policies[row * POLICY.itemsize : (row + 1) * POLICY.itemsize]
+        posteriors = self.packed_posteriors[row * size : (row + 1) * size]
+        return (policy or self.policy().tobytes()) + posteriors
+
     def counts(self, segment: str | None = None) -> Array:
         return self._unpack(self.packed_counts, COUNTS, segment, len(self.arms))
 

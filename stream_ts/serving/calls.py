@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from stream_ts import limits
 from stream_ts.events.messages import Decision, Impression, Request, Reward
 from stream_ts.events.values import Id, Name
+from stream_ts.limits import ID_CHARS, NAME_CHARS
 from stream_ts.model.model import Model
 from stream_ts.serving.choice import Choice
 from stream_ts.serving.decider import Decider
@@ -15,6 +15,7 @@ from stream_ts.serving.sticky import Visit
 
 Features = Mapping[str, Any]
 Candidates = Mapping[str, Mapping[str, Any]]
+_Asked: Any = Request  # Before its fields have been checked.
 
 
 class Calls:
@@ -41,7 +42,9 @@ class Calls:
         gets its first decision again. If the buffer is full, the decision is returned unlogged.
         It waits only for a sticky user whom this client does not know, and at most half a second.
         """
-        made = self._begin(experiment, id, eligible, segment, count, user, features, candidates)
+        made = self._begin(
+            _Asked(experiment, id, eligible, segment, count, None, user, features, candidates)
+        )
         return made if isinstance(made, Choice) else made.wait()
 
     async def adecide(
@@ -57,7 +60,9 @@ class Calls:
         candidates: Candidates | None = None,
     ) -> Choice:
         """`decide`, for asyncio. Only sticky experiments need it."""
-        made = self._begin(experiment, id, eligible, segment, count, user, features, candidates)
+        made = self._begin(
+            _Asked(experiment, id, eligible, segment, count, None, user, features, candidates)
+        )
         return made if isinstance(made, Choice) else await made.arrival()
 
     def record(
@@ -123,19 +128,24 @@ class Calls:
         """The report, from the models that this client holds."""
         return self._decider.backend.feed.report(segment)
 
-    def _begin(self, experiment: Name, id: Any, *fields: Any) -> Choice | Visit:
-        decider = self._decider
-        drawer = decider.drawer(experiment)
-        eligible, segment, count, user, features, candidates = fields
-        # Checking costs a sixth of a call, and a short ASCII id by itself always passes.
-        if eligible is segment is count is user is features is candidates is None and (
-            id is None or (type(id) is str and 0 < len(id) <= limits.ID_CHARS and id.isascii())
+    def _begin(self, asked: Any) -> Choice | Visit:
+        id, segment, drawer = asked.id, asked.segment, self._decider.drawer(asked.experiment)
+        # Checking costs a quarter of a call, and short ASCII text always passes.
+        if not (
+            asked.eligible
+            is asked.count
+            is asked.user
+            is asked.features
+            is asked.candidates
+            is None
+            and (id is None or (type(id) is str and 0 < len(id) <= ID_CHARS and id.isascii()))
+            and (
+                segment is None
+                or (type(segment) is str and len(segment) <= NAME_CHARS and segment.isascii())
+            )
         ):
-            return decider.plain(drawer, id)
-        given = 0 if id is None else id
-        _, request = checked(
-            Request(drawer.model.name, given, eligible, segment, count, None, *fields[3:])
-        )
+            asked.experiment, asked.id = drawer.model.name, 0 if id is None else id
+            _, asked = checked(asked)
         if id is None:
-            request.id = ""
-        return decider.decide(drawer, request)
+            asked.id = ""
+        return self._decider.decide(drawer, asked)

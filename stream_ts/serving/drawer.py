@@ -17,18 +17,23 @@ from stream_ts.serving.signing import Signer
 
 
 def as_choice(decision: Decision) -> Choice:
-    """Without what the caller sent with it, which may be too long to remember."""
     choice = Choice(*astuple(decision))
-    choice.eligible = choice.features = choice.candidates = None
     if decision.slate:
         choice.slate = [Position(slot.arm, slot.propensity) for slot in decision.slate]
+    return stripped(choice)
+
+
+def stripped(choice: Choice) -> Choice:
+    """Takes away what the caller sent with it, which may be too long to remember."""
+    choice.eligible = choice.features = choice.candidates = None
     return choice
 
 
-def segment_of(request: Request) -> str | None:
-    if request.segment is None:
-        return None
-    return _spelled(request.segment, "segment", limits.NAME_CHARS) or None
+def spell(request: Request) -> None:
+    """Make its id and its segment text, as they are logged."""
+    request.id = _spelled(request.id, "id", limits.ID_CHARS)
+    if request.segment is not None:
+        request.segment = _spelled(request.segment, "segment", limits.NAME_CHARS) or None
 
 
 def _spelled(given: Id, field: str, most: int) -> str:
@@ -39,7 +44,9 @@ def _spelled(given: Id, field: str, most: int) -> str:
 
 
 class Drawer(Chooser):
-    """Safe to share between threads."""
+    """Safe to share between threads. It takes requests that `spell` has had."""
+
+    _decision, _slot = Choice, Position
 
     def __init__(self, model: Model, signer: Signer | None) -> None:
         super().__init__(model)
@@ -48,13 +55,7 @@ class Drawer(Chooser):
         self._arms = arms if isinstance(arms, dict) else {}
         self.is_bare = not (signer or self._arms)
 
-    def draw(self, request: Request, key: str) -> Decision:
-        """The decision to log. The same `key` draws the same arm from the same model."""
-        context = request.user, request.features, request.candidates
-        decision = self.choose(key, request.eligible, segment_of(request), request.count, *context)
-        return answering(request, decision)
-
-    def draw_for_user(self, request: Request) -> Decision:
+    def draw_for_user(self, request: Request) -> Choice:
         """Processes that hold one model draw alike for a user, even while no worker answers.
 
         Whatever can end a user's try is in the key, so that their next try is a new draw.
@@ -62,7 +63,9 @@ class Drawer(Chooser):
         model = self.model
         period = model.time_ms // model.settings.window_ms()
         life = model.generation, model.revision, period
-        return self.draw(request, f"{life} {offered_names(request)} {text(request.user or 0)}")
+        key = f"{life} {offered_names(request)} {text(request.user or 0)}"
+        choice: Choice = self.draw(request, key)
+        return choice
 
     def may_repeat(self, earlier: Decision, request: Request) -> bool:
         """Whether every arm of an earlier decision could be served to this request."""
@@ -92,12 +95,3 @@ class Drawer(Chooser):
     @cached_property
     def _playing(self) -> set[str]:
         return {name for name, arm in self.model.settings.arm_map().items() if not arm.paused}
-
-
-def answering(request: Request, decision: Decision) -> Decision:
-    """The decision, changed to carry all that the log needs of this request."""
-    decision.id = _spelled(request.id, "id", limits.ID_CHARS)
-    decision.segment = segment_of(request)
-    decision.eligible, decision.user = request.eligible, request.user
-    decision.features, decision.candidates = request.features, request.candidates
-    return decision

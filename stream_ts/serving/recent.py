@@ -10,6 +10,9 @@ from stream_ts.model.model import Model
 from stream_ts.serving.choice import Choice
 from stream_ts.serving.outbox import Receipt
 
+# An experiment's name and generation, and an id.
+Key = tuple[str, int, str]
+
 
 class Recent:
     """Holds the last `size` ids. Hold `lock` from `find` until `add`.
@@ -20,25 +23,23 @@ class Recent:
     def __init__(self, size: int) -> None:
         self.lock = threading.RLock()
         self._size = size
-        self._entries: OrderedDict[tuple[str, int, str], tuple[Choice, Receipt]] = OrderedDict()
+        self.entries: OrderedDict[Key, tuple[Choice, Receipt]] = OrderedDict()
 
-    def find(self, model: Model, id: str) -> Choice | None:
-        """The decision for this id whose window is open. It opens when Kafka has the decision."""
-        if (entry := self._entries.get((model.name, model.generation, id))) is None:
-            return None
-        choice, receipt = entry
+    def find(self, key: Key, model: Model) -> Choice | None:
+        """The decision of an entry, if its window is open. It opens when Kafka has the decision."""
+        choice, receipt = self.entries[key]
         if time.monotonic() <= receipt.time + model.settings.window_ms() / 1000:
             return choice
-        del self._entries[model.name, model.generation, id]
+        del self.entries[key]
         return None
 
     def is_slate(self, model: Model, id: Any) -> bool:
         """Whether this id is known to have several arms. It needs no lock."""
-        entries = self._entries
-        entry = entries.get((model.name, model.generation, text(id))) if entries else None
+        entry = self.entries.get((model.name, model.generation, text(id)))
         return entry is not None and len(entry[0].slate or ()) > 1
 
-    def add(self, model: Model, id: str, choice: Choice, receipt: Receipt) -> None:
-        self._entries[model.name, model.generation, id] = choice, receipt
-        if len(self._entries) > self._size:
-            self._entries.popitem(last=False)
+    def add(self, key: Key, choice: Choice, receipt: Receipt) -> None:
+        entries = self.entries
+        entries[key] = choice, receipt
+        if len(entries) > self._size:
+            entries.popitem(False)

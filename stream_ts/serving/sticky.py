@@ -19,7 +19,7 @@ from stream_ts.events.messages import Decision, Proposal, Request
 from stream_ts.events.values import Id, text
 from stream_ts.serving.backend import Backend
 from stream_ts.serving.choice import Choice
-from stream_ts.serving.drawer import Drawer, answering, as_choice
+from stream_ts.serving.drawer import Drawer, as_choice
 from stream_ts.serving.encoding import check_context, within_limit
 
 ANSWER_WAIT_S = 0.5
@@ -95,7 +95,8 @@ class Visit:
         if not (fits and self.drawer.may_repeat(earlier, request)):
             return None
         check_context(request)
-        return answering(request, replace(earlier))
+        asked = "id", "segment", "eligible", "user", "features", "candidates"
+        return replace(earlier, **{field: getattr(request, field) for field in asked})
 
     def _provisional(self, logged_id: Id) -> Choice:
         model = self.drawer.model

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 import msgspec
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from scipy import stats
 
 from stream_ts.model.chooser import Chooser
@@ -99,6 +100,20 @@ def test_slates_are_ranked_by_one_beta_draw_an_arm(exploration):
             assert slot["propensity"] == pytest.approx(expected, abs=0.007)
 
 
+@pytest.mark.parametrize("counts", COUNTS)
+def test_kept_chances_are_those_worked_out_for_one_slate_whatever_was_asked_before(counts):
+    engine, every_arm = engine_for(counts, "floor"), list(map(str, range(len(COUNTS[counts]))))
+    for id, count in enumerate([2, 5, 3, 10, 2, 11, 6, 5]):
+        engine.process([event("request", id=f"e{id}", eligible=["1", "3", "4"], count=count)])
+        chooser = Chooser(engine.model("e"))
+        (kept,) = engine.process([event("request", id=f"r{id}", count=count)])
+        afresh = chooser.choose(f"r{id}", every_arm, count=count).slate
+        assert [slot["arm"] for slot in kept["slate"]] == [slot.arm for slot in afresh]
+        logged = [slot["propensity"] for slot in kept["slate"]]
+        assert logged == pytest.approx([slot.propensity for slot in afresh], rel=1e-4)
+        assert kept == msgspec.to_builtins(chooser.choose(f"r{id}", count=count))
+
+
 def test_an_arm_that_only_the_floor_picks_logs_the_floor():
     engine = engine_with({None: [(9e10, 1e10), (0, 1e11)]}, trial="impression", floor=0.05)
     logged = {(one["arm"], one["propensity"]) for one in decide(engine, 500)}
@@ -120,5 +135,5 @@ def test_a_chooser_picks_as_the_engine_does(counts, asked):
     engine = engine_for(counts, "all")
     decide(engine, 1)
     chooser = Chooser(engine.model("e"))
-    picked = [chooser.choose(str(id), **asked) for id in range(1, 200)]
+    picked = [replace(chooser.choose(str(id), **asked), eligible=None) for id in range(1, 200)]
     assert msgspec.to_builtins(picked) == decide(engine, 200, **asked)[1:]

@@ -34,14 +34,7 @@ class Traffic:
         if type(body) is list:
             return self._decide_each(drawer, body)
         dropped = self._outbox.dropped
-        if (
-            body.eligible is body.segment is body.count is body.user is None
-            and body.features is body.candidates is None
-            and (body.id is None or type(body.id) is str)
-        ):
-            made = self._decider.plain(drawer, body.id)
-        else:
-            made = self._decider.decide(drawer, request_of(call.name, body))
+        made = self._decider.decide(drawer, request_of(call.name, body))
         if isinstance(made, Visit):
             return self._first_visit(call.name, made, dropped)
         if (arrival := self._arrival(call.name, dropped)) is None:
