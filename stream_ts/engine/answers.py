@@ -1,6 +1,7 @@
 """Turn the compiled loop's answers into decisions and rejects."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, compress
 from typing import Any
 
 from stream_ts import limits
@@ -18,8 +19,7 @@ UNFORESEEN = Refused(
     "internal_error",
     "the event met an unforeseen error, which the worker's log has: please report it",
 )
-_FEW = 64
-_UNUSUAL = "outcome", "is_slate", "returning"
+_FEW = 16
 _REFUSALS = {
     FAILED: UNFORESEEN,
     layout.WRONG_ARM: Refused("wrong_arm", "the decision with this id does not have this arm"),
@@ -35,6 +35,7 @@ _REFUSALS = {
 
 def read_answers(
     answers: Array,
+    positions: Array,
     program: Program,
     entries: Sequence[Any],
     batch: Batch,
@@ -42,39 +43,22 @@ def read_answers(
     outputs: Outputs,
 ) -> None:
     """The program's first operation is for the batch's event at `start`."""
-    ids, decisions, decided = program.ids, outputs.decisions, outputs.decided
-    is_plain = not (program.echoed or program.next_ids)
-    wanted = answers[answers["outcome"] != 0] if batch.silent else answers
-    if is_plain and len(wanted) >= _FEW and not any(wanted[name].any() for name in _UNUSUAL):
-        decisions += _single_choices(wanted, ids, entries)
-        decided += (wanted["operation"] + start).tolist()
+    if batch.silent:
+        answers = answers[answers["outcome"] != 0]
+    if not len(answers):
         return
-    slate: list[Slot] | None = None
-    last = None
-    for at, outcome, number, segment, arm, is_slate, holdout, returning, chance in _rows(wanted):
-        if outcome:
+    places, outcomes, numbers, segments, arms, lengths, holdouts, returning, chances = _columns(
+        answers
+    )
+    if any(outcomes):
+        for at, outcome, number in compress(zip(places, outcomes, numbers, strict=True), outcomes):
             refusal = _REFUSALS.get(outcome) or nothing_eligible(entries[number].name)
             outputs.add_reject(batch.reject(refusal, start + at), start + at)
-            continue
-        entry = entries[number]
-        chosen, chance = entry.arm_names[arm], chance or None
-        if slate and at == last:
-            slate.append(Slot(chosen, chance))
-            continue
-        last, slate = at, [Slot(chosen, chance)] if is_slate else None
-        label = entry.segment_names[segment]
-        decisions.append(
-            decision := Decision(entry.name, ids[at], chosen, chance, slate, label, holdout)
-        )
-        decided.append(start + at)
-        if returning or not is_plain:
-            _complete(decision, program, at, returning)
+        sound = answers[answers["outcome"] == 0]
+        return read_answers(sound, positions, program, entries, batch, start, outputs)
 
-
-def _single_choices(answers: Array, ids: list[str], entries: Sequence[Any]) -> list[Decision]:
-    """The usual answers, in half the time of the loop that takes any."""
-    names = "operation", "experiment", "segment", "arm", "holdout", "propensity"
-    return [
+    ids = program.ids
+    decisions = [
         Decision(
             (entry := entries[number]).name,
             ids[at],
@@ -85,21 +69,41 @@ def _single_choices(answers: Array, ids: list[str], entries: Sequence[Any]) -> l
             holdout,
         )
         for at, number, segment, arm, holdout, chance in zip(
-            *(answers[name].tolist() for name in names), strict=True
+            places, numbers, segments, arms, holdouts, chances, strict=False
         )
     ]
+    if any(lengths):
+        _add_slates(decisions, lengths, positions, entries)
+    if program.echoed or program.next_ids or any(returning):
+        _complete(decisions, program, places, returning)
+    outputs.decisions += decisions
+    outputs.decided += [start + at for at in places] if start else places
 
 
-def _rows(answers: Array) -> Any:
+def _columns(records: Array) -> Iterable[Sequence[Any]]:
     """Many records turn into Python's numbers three times as fast a column at a time."""
-    if len(answers) < _FEW:
-        return answers.tolist()
-    return zip(*(answers[name].tolist() for name in answers.dtype.names or ()), strict=True)
+    if len(records) < _FEW:
+        return zip(*records.tolist(), strict=False)
+    return [records[name].tolist() for name in records.dtype.names or ()]
 
 
-def _complete(decision: Decision, program: Program, at: int, returning: bool) -> None:
-    decision.id, decision.returning = program.next_ids.get(at, decision.id), returning
-    if request := program.echoed.get(at):
-        decision.user, decision.features = request.user, request.features
-        decision.candidates = request.candidates
-        decision.provisional = request.proposal is not None and request.proposal.shown
+def _add_slates(
+    decisions: list[Decision], lengths: Sequence[int], positions: Array, entries: Sequence[Any]
+) -> None:
+    slots = [
+        Slot(entries[number].arm_names[arm], chance or None)
+        for number, arm, chance in zip(*_columns(positions[: sum(lengths)]), strict=True)
+    ]
+    for decision, length, end in zip(decisions, lengths, accumulate(lengths), strict=True):
+        decision.slate = slots[end - length : end] or None
+
+
+def _complete(
+    decisions: list[Decision], program: Program, places: Sequence[int], returning: Sequence[bool]
+) -> None:
+    for decision, at, returns in zip(decisions, places, returning, strict=True):
+        decision.id, decision.returning = program.next_ids.get(at, decision.id), returns
+        if request := program.echoed.get(at):
+            decision.user, decision.features = request.user, request.features
+            decision.candidates = request.candidates
+            decision.provisional = request.proposal is not None and request.proposal.shown

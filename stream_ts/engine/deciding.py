@@ -6,7 +6,7 @@ from stream_ts.arrays import NONE, view
 from stream_ts.choice.layout import SLOT
 from stream_ts.choice.request import candidates_of, choose, features_of, is_offered, needs_table
 from stream_ts.compiled import Array, Record, kernel
-from stream_ts.engine.layout import ANSWER, RECORD
+from stream_ts.engine.layout import ANSWER, POSITION, RECORD
 from stream_ts.join.decisions import find_stay, join_decision, open_decision, stay_on
 from stream_ts.join.emit import emit_incident
 from stream_ts.join.finding import find_decision
@@ -27,24 +27,31 @@ def new_answer(machine: Record, outcome: int, segment: int, flags: int, returnin
     machine.answer_count += 1
     answer.operation, answer.outcome = machine.operation, outcome
     answer.experiment, answer.segment = machine.event.experiment, segment
-    answer.is_slate, answer.holdout = flags & SLATE > 0, flags & HOLDOUT > 0
-    answer.returning = returning
+    answer.length, answer.holdout, answer.returning = 0, flags & HOLDOUT > 0, returning
     return answer
 
 
 @kernel
-def _answer_slots(machine: Record, slots: Array, flags: int) -> None:
-    for slot in slots:
-        answer = new_answer(machine, APPLIED, machine.event.segment, flags, False)
-        answer.arm, answer.propensity = slot.arm, slot.propensity
+def _answer(machine: Record, slots: Array, segment: int, flags: int, returning: bool) -> None:
+    if len(slots) == 0:
+        return
+    answer = new_answer(machine, APPLIED, segment, flags, returning)
+    answer.arm, answer.propensity = slots[0].arm, slots[0].propensity
+    if flags & SLATE:
+        answer.length = len(slots)
+        for slot in slots:
+            one = view(machine.positions[0], machine.positions[1], POSITION)[machine.position_count]
+            one.experiment, one.arm, one.propensity = answer.experiment, slot.arm, slot.propensity
+            machine.position_count += 1
 
 
 @kernel
 def _answer_found(machine: Record, store: Record, count: int, returning: bool) -> None:
-    for at in store.found[:count]:
-        row = rows_of(store)[at]
-        answer = new_answer(machine, APPLIED, row.segment, row.flags, returning)
-        answer.arm, answer.propensity = row.arm, row.number
+    slots, rows = view(machine.slots[0], count, SLOT), rows_of(store)
+    for position, at in enumerate(store.found[:count]):
+        slots[position].arm, slots[position].propensity = rows[at].arm, rows[at].number
+    first = rows[store.found[0]]
+    _answer(machine, slots, first.segment, first.flags, returning)
 
 
 @kernel
@@ -153,13 +160,13 @@ def decide(machine: Record, store: Record, experiment: Record, room: Array) -> i
 
     flags = event.flags
     if event.proposed:
-        _answer_slots(machine, slots, flags)
+        _answer(machine, slots, event.segment, flags, False)
     elif event.kind != RECORD:
         if is_stale(experiment, event.segment):
             refresh(experiment, event.segment)
         if not (machine.silent and event.given):
             count, own_flags = _choose(machine, experiment, room)
-            _answer_slots(machine, room[:count], own_flags)
+            _answer(machine, room[:count], event.segment, own_flags, False)
             if not event.given:
                 slots, flags = room[:count], own_flags
     if len(slots) == 0:

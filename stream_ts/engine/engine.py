@@ -25,12 +25,12 @@ from stream_ts.engine.parked import Parked, ParkedEvent
 from stream_ts.engine.program import Program
 from stream_ts.engine.runner import Runner
 from stream_ts.engine.tries import Tries
+from stream_ts.engine.usual import write_usual
 from stream_ts.errors import Refused
 from stream_ts.events import codec
 from stream_ts.events.messages import (
     RULES,
     Adjust,
-    Click,
     Control,
     Decision,
     Delete,
@@ -39,7 +39,6 @@ from stream_ts.events.messages import (
     Impression,
     Request,
     Reset,
-    Reward,
     Rules,
     Tick,
 )
@@ -154,42 +153,11 @@ class Engine:
             batch.read_by(self.experiments.rules)
         times = batch.own_times() if batch.times is None else batch.times
         outputs, program, start = Outputs(), Program(), 0
-        known = (self.experiments.entries if self.published is None else {}).get
-        add_operation, add_id = program.operations.append, program.ids.append
         self.read += len(events)
-        event: Any
-        for index, event in enumerate(events):
-            # The usual request and reward need no operands, and are worth not making a call for.
-            kind = type(event)
-            if kind is Request:
-                if (
-                    event.user is event.candidates is event.proposal is None
-                    and (entry := known(event.experiment)) is not None
-                ):
-                    if not (
-                        event.eligible is event.count is event.segment is event.features is None
-                        and type(id := event.id) is str
-                    ):
-                        if index not in logged and program.usual_request(entry, event):
-                            continue
-                    elif index not in logged:
-                        add_operation(entry.plain)
-                        add_id(id)
-                        continue
-                    elif program.plain_logged(entry, id, logged[index]):
-                        continue
-            elif (
-                (kind is Reward or kind is Click)
-                and event.value == 1
-                and event.arm is event.goal is None
-                and (entry := known(event.experiment)) is not None
-                and entry.win
-                and type(id := event.id) is str
-            ):
-                add_operation(entry.win)
-                add_id(id)
-                continue
-            is_control = kind in _NOT_TRAFFIC
+        entries = self.experiments.entries if self.published is None else {}
+        for index in write_usual(program, entries, batch):
+            event: Any = events[index]
+            is_control = type(event) in _NOT_TRAFFIC
             if is_control or self._may_fold(event, times[index]):
                 self._run(program, batch, times, start, outputs)
                 start = index + is_control
@@ -254,7 +222,7 @@ class Engine:
             return
         end, entries = start + len(program.ids), self.experiments.numbered
         for answers in self._runner.run(program, times[start:end], self._in_order, batch.silent):
-            read_answers(answers, program, entries, batch, start, outputs)
+            read_answers(answers, self._runner.positions, program, entries, batch, start, outputs)
             if self._recording:
                 self._record((program, batch, start))
         self._inspector.inspect(batch, times, start, end, program.doubted)
@@ -314,9 +282,10 @@ class Engine:
             experiments.touch(entry)
         else:
             self.tries.drop(entry.number)
-            experiments.reset(event, time) if isinstance(event, Reset) else experiments.delete(
-                entry.name
-            )
+            if isinstance(event, Reset):
+                experiments.reset(event, time)
+            else:
+                experiments.delete(entry.name)
         return True
 
     def _refuse(

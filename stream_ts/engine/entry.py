@@ -53,11 +53,10 @@ class Entry:
     def __init__(self, number: int, profile: Profile, bandit: Bandit) -> None:
         self.number, self.profile, self.bandit = number, profile, bandit
         self.name, self.settings = profile.name, profile.settings
-        self.is_scored = False
-        # The usual request, the same with a logged choice, and the usual reward if there is one.
+        self.is_scored = self.is_paid_once = False
+        # The usual request, and the same with a logged choice.
         self.plain = pack(Operation(kind=layout.REQUEST, experiment=number))
         self.logged = pack(Operation(kind=layout.REQUEST, experiment=number, given=1, words=2))
-        self.win: bytes | None = None
         self.encoded: bytes | None = None  # The profile, unless it has changed.
         self.renamed()
 
@@ -71,9 +70,8 @@ class Entry:
 
     def link(self) -> None:
         settings = self.settings = self.profile.settings
-        self.is_scored, self.win, self.encoded = self.bandit.learner.score is not None, None, None
-        if settings.trial != "reward" and settings.reward != "amount":
-            self.win = pack(Operation(kind=layout.REWARD, experiment=self.number, value=1.0))
+        self.is_scored, self.encoded = self.bandit.learner.score is not None, None
+        self.is_paid_once = settings.trial != "reward" and settings.reward != "amount"
         if self.is_scored:
             self.bandit.set_arm_features(arm_features(settings, self.profile.arms))
 

@@ -49,18 +49,19 @@ OPERATION, pack = packing(Operation)
 # The 128-bit hash of an operation's id.
 HASH = record(key="<u8", check="<u4", unused="<u4")
 
-# One position of a decision to publish, or a refusal if `outcome` is one.
+# A decision to publish, or a refusal if `outcome` is one. A slate has the next `length` positions.
 ANSWER = record(
     operation="<i4",
     outcome="<i4",
     experiment="<i4",
     segment="<i4",
     arm="<i4",
-    is_slate="?",
+    length="<i2",
     holdout="?",
     returning="?",
     propensity="<f8",
 )
+POSITION = record(experiment="<i4", arm="<i4", propensity="<f8")
 
 # For each experiment's number: where its EXPERIMENT record is, and whether it has changed since its
 # model was last taken, and since it was last saved.
@@ -71,6 +72,7 @@ MACHINE = record(
     operation="<i8",
     operand="<i8",
     answer_count="<i8",
+    position_count="<i8",
     answers_before="<i8",  # Those of operations that have ended.
     trials_read="<i8",
     event=OPERATION,  # The operation in hand.
@@ -81,6 +83,7 @@ MACHINE = record(
     store="<i8",
     places=("<i8", 2),
     answers=("<i8", 2),
+    positions=("<i8", 2),
     tables=("<i8", 2),
     slots=("<i8", 2),  # Room for the longest slate.
 )

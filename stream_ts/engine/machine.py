@@ -24,6 +24,7 @@ from stream_ts.learners.learning import move_clock, needs_period, take_trial
 from stream_ts.trial import SEGMENT_OVERFLOW
 
 NO_TIME = -1
+_MOST_ANSWERS = 2  # Of one operation: a decision, and a refusal.
 _OPERATION_BYTES = layout.OPERATION.itemsize
 
 
@@ -124,7 +125,7 @@ def run(
     operations = view(address_in(program), len(program) // _OPERATION_BYTES, layout.OPERATION)
     hashed = view(address_in(hashes), len(operations), layout.HASH)
     moments, first_operand = np.frombuffer(times, np.int64), address_in(operands)
-    machine.answer_count = machine.answers_before = 0
+    machine.answer_count = machine.answers_before = machine.position_count = 0
     _pass_on_trials(machine, store)
     while machine.operation < len(operations):
         index = machine.operation
@@ -140,7 +141,8 @@ def run(
             if (
                 (closes and not _close(machine, store, store.clock))
                 or not has_room(store, event.words)
-                or machine.answer_count + len(room) >= machine.answers[1]
+                or machine.answer_count + _MOST_ANSWERS > machine.answers[1]
+                or machine.position_count + len(room) > machine.positions[1]
                 or needs_period(experiment, event.time)
             ):
                 return machine.answer_count, False

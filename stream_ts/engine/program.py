@@ -1,22 +1,11 @@
 """Check traffic events against their experiments and write them as operations for `machine.py`."""
 
 import struct
-from functools import lru_cache
-from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
 from stream_ts.arrays import NONE
-from stream_ts.choice.offer import (
-    arm_words,
-    hash_of_id,
-    hash_of_user,
-    is_labelled,
-    number_arms,
-    offered_names,
-    request_words,
-    write_offer,
-)
+from stream_ts.choice.offer import hash_of_id, hash_of_user, offered_names, write_offer
 from stream_ts.engine import layout
 from stream_ts.engine.configuring import check_first_limits
 from stream_ts.engine.entry import Entry
@@ -27,9 +16,8 @@ from stream_ts.events.checks import adds_up, other_goal, reward_value
 from stream_ts.events.messages import RULES, Decision, Impression, Proposal, Request, Reward
 from stream_ts.events.values import Id, Name, text
 from stream_ts.join.layout import COMPARED, HOLDOUT, SLATE
-from stream_ts.learners.layout import ROOT
 
-_SLOT = struct.Struct("<qd").pack
+pack_slot = struct.Struct("<qd").pack
 _SKIP = pack(Operation())
 
 
@@ -67,39 +55,6 @@ class Program:
         if operation.has_user or event.features or event.candidates or proposal:
             self.echoed[len(self.ids)] = event
         self._add(operation, entry, event.id, operands)
-
-    def usual_request(self, entry: Entry, event: Request) -> bool:
-        """`request`, quickly, for one with no user, candidates or choice.
-
-        False if its segment is new, or if it is to be refused.
-        """
-        given: Any = event.segment
-        if (segment := ROOT if given is None else entry.segments.get(given)) is None:
-            return False
-        id, scored, arms, words = text(event.id), entry.is_scored, b"", b""
-        if event.eligible is not None:
-            arms = arm_words(number_arms(entry.arms, event.eligible))
-        if scored or event.features:
-            try:
-                words = request_words(event.features, given, scored, scored and is_labelled(id))
-            except Refused:
-                return False
-        if event.features:
-            self.echoed[len(self.ids)] = event
-        self.operations.append(_usual(entry.number, segment, event.count, len(arms), len(words)))
-        self.ids.append(id)
-        self.operands.append(arms + words)
-        return True
-
-    def plain_logged(self, entry: Entry, id: str, logged: Any) -> bool:
-        """`request`, quickly, for the usual request and logged decision. False for any other."""
-        arm = entry.arms.get(logged.arm)
-        if arm is None or logged.slate or logged.holdout or entry.settings.holdout:
-            return False
-        self.operations.append(entry.logged)
-        self.ids.append(id)
-        self.operands.append(_SLOT(arm, logged.propensity or 0.0))
-        return True
 
     def decision(self, entry: Entry, event: Decision, rules: int) -> None:
         operation = Operation(kind=layout.RECORD)
@@ -160,14 +115,6 @@ class Program:
         self.operands.append(operands)
 
 
-@lru_cache(maxsize=4096)
-def _usual(experiment: int, segment: int, count: int | None, arms: int, features: int) -> bytes:
-    """`arms` and `features` are the operands' lengths in bytes."""
-    one = Operation(kind=layout.REQUEST, experiment=experiment, segment=segment, count=count or 0)
-    one.eligible, one.features, one.words = arms // 8, features // 8, (arms + features) // 8
-    return pack(one)
-
-
 def _set_user(operation: Operation, user: Id) -> None:
     operation.has_user = True
     operation.user_key, operation.user_check = hash_of_user(user)
@@ -209,7 +156,7 @@ def _write_given(
         ):
             operation.flags |= COMPARED
     if choice.slate is None:
-        return _SLOT(entry.arm(choice.arm), choice.propensity or 0)
+        return pack_slot(entry.arm(choice.arm), choice.propensity or 0)
 
     arms = [entry.arm(slot.arm) for slot in choice.slate]
     if arms[0] != entry.arm(choice.arm) or len(set(arms)) < len(arms):
@@ -217,4 +164,4 @@ def _write_given(
     propensities = [slot.propensity or 0 for slot in choice.slate]
     propensities[0] = propensities[0] or choice.propensity or 0
     operation.flags, operation.given = operation.flags | SLATE, len(arms)
-    return b"".join(map(_SLOT, arms, propensities))
+    return b"".join(map(pack_slot, arms, propensities))

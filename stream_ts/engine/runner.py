@@ -32,6 +32,8 @@ class Runner:
         self._answers, self._tables = np.zeros(4096, layout.ANSWER), new_cache()
         fields["store"] = address_of(store.record)
         fields["answers"] = address_of(self._answers), len(self._answers)
+        self.positions = np.zeros(4 * len(self._answers), layout.POSITION)
+        fields["positions"] = address_of(self.positions), len(self.positions)
         fields["tables"] = address_of(self._tables), len(self._tables)
         self._slots = np.zeros(limits.SLATE_LENGTH, SLOT)
         fields["slots"] = address_of(self._slots), len(self._slots)
@@ -41,7 +43,7 @@ class Runner:
     def run(
         self, program: Program, times: Sequence[int], closes: bool, silent: bool
     ) -> Iterator[Array]:
-        """Run a program to its end, giving its answers in lots, each valid until the next."""
+        """Run a program, in lots of answers. Each, with `positions`, lasts until the next."""
         # Bytes take a fraction of the time that numpy's arrays take to make.
         arguments = (
             self._linked(),

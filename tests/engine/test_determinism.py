@@ -7,7 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_ts import Engine
+from stream_ts.engine.batch import Batch
 from stream_ts.engine.shard import Shard
+from stream_ts.events.codec import from_objects
+from stream_ts.events.messages import Decision
 from tests.engine.logs import engine_with, event, mixed_log, records_of
 from tests.support.commands import environment
 
@@ -47,6 +50,25 @@ def test_when_windows_are_closed_changes_no_decision_and_no_final_count(seed, ed
     for shard in (late, prompt):
         shard.engine.advance(10**7)
     assert prompt.engine.report() == late.engine.report()
+
+
+@seeded
+@given(st.integers(0, 10**6))
+def test_usual_events_count_as_they_do_when_written_the_long_way(seed):
+    log = mixed_log(seed, LENGTH)
+    logged = {
+        index: Decision(one["experiment"], one["id"], "abc"[index % 3], 0.5)
+        for index, one in enumerate(log)
+        if one["type"] == "request" and index % 2
+    }
+    quick, thorough = Engine(), Engine()
+    thorough.published = lambda *_: None  # Only `Program` can ask for published decisions.
+    one, other = (
+        engine.feed(Batch(*from_objects(log), lambda index: {"index": index}, None, logged))
+        for engine in (quick, thorough)
+    )
+    assert one == other
+    assert quick.report() == thorough.report()
 
 
 def test_an_experiment_decides_the_same_beside_others_as_alone():
