@@ -1,5 +1,6 @@
 """The `stream-ts` command. Each subcommand is the `command` of the module that has its name."""
 
+import gc
 import sys
 from importlib import import_module
 from io import TextIOWrapper
@@ -44,6 +45,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        # Imports and batches of events make objects by the thousand, and few of them in a cycle.
+        gc.set_threshold(100_000)
         command: click.Command = import_module(f"{__name__}.{cmd_name}").command
         for parameter in command.params:
             if isinstance(parameter, click.Option) and parameter.envvar is None:

@@ -8,7 +8,7 @@ from itertools import chain
 
 from stream_ts.errors import StreamTsError
 
-_BLOCK_BYTES = 2 * 1024 * 1024
+_BLOCK_BYTES = 512 * 1024
 _WIDE_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 
 

@@ -20,7 +20,7 @@ class Applied:
     def __init__(self, path: Path) -> None:
         self._path = path
         self.is_new = not path.exists()
-        lines = path.read_bytes().split(b"\n") if path.exists() else []
+        lines = [] if self.is_new else path.read_bytes().split(b"\n")
         with suppress(IndexError, *UNREADABLE):  # A record without a header is of version 1 too.
             read_stored(str(path), lines[0], dict, VERSION)
         self._last = {

@@ -136,9 +136,7 @@ async def run_worker(
             return
         worker = starting.result()
         async with web.serve(host, port, worker.metrics.render, worker.health, worker.readiness):
-            # A batch makes thousands of short-lived objects, none of them in a cycle.
             gc.freeze()
-            gc.set_threshold(100_000)
             await worker.run(stop)
 
 

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 STOP_S = 8
 _LOOK_S, _SWEEP_S, _COLLECT_S = 0.1, 5, 3600
-_NEVER = 2**31 - 1
+_THRESHOLDS = 700, 10, 2**31 - 1  # Young objects in small lots, and old ones never.
 _BACKLOG = 1024
 # How long another thread, such as the one that builds reports, may keep the interpreter.
 _SWITCH_S = 0.0003
@@ -115,7 +115,7 @@ async def _sweep(callers: set[HttpConnection]) -> None:
 async def _collect_rarely() -> None:
     """A full collection of garbage walks every model, and all callers wait for it."""
     gc.freeze()  # Or it would walk all of Numba and SciPy too.
-    gc.set_threshold(*gc.get_threshold()[:2], _NEVER)
+    gc.set_threshold(*_THRESHOLDS)
     while True:
         await asyncio.sleep(_COLLECT_S)
         gc.collect()
