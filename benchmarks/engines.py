@@ -44,8 +44,8 @@ def run(kafka: LocalKafka, plan: Plan) -> Iterator[str]:
             f"Textbook to {release.VERSION}",
         ],
         rows,
-        "Events a CPU-second through `Engine.process`, with default settings. Ratios are at 10,000 "
-        "a call unless they say otherwise.",
+        "Events a CPU-second through `Engine.process`, with default settings: the best of three "
+        "tries. Ratios are at 10,000 a call unless they say otherwise.",
     )
 
 

@@ -5,9 +5,12 @@ import subprocess
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from math import nan
+from pathlib import Path
 from statistics import median
 
-from benchmarks import replays, web
+from benchmarks import release, replays, web
 from benchmarks.environments import PEERS, python_with
 from benchmarks.lab import Lab
 from benchmarks.plan import Plan
@@ -35,6 +38,7 @@ class Rates:
     http_cpu: float
     replay_small_s: float
     replay_large: float
+    replay_released: float
 
 
 def run(kafka: LocalKafka, plan: Plan) -> Iterator[str]:
@@ -47,6 +51,7 @@ def run(kafka: LocalKafka, plan: Plan) -> Iterator[str]:
 
 
 def _workloads(kafka: LocalKafka, plan: Plan, names: list[str]) -> str:
+    _rates(kafka, plan, PLAIN)  # A new broker takes this long to reach its speed.
     runs = [[_rates(kafka, plan, _WORKLOADS[name]) for name in names] for _ in plan.rounds()]
     rows = []
     for name, rates in zip(names, map(medians, zip(*runs, strict=True)), strict=True):
@@ -62,6 +67,7 @@ def _workloads(kafka: LocalKafka, plan: Plan, names: list[str]) -> str:
                 number(rates.http_cpu),
                 number(rates.replay_small_s, " s"),
                 number(rates.replay_large),
+                number(rates.replay_large / rates.replay_released, "x"),
             ]
         )
     return table(
@@ -75,6 +81,7 @@ def _workloads(kafka: LocalKafka, plan: Plan, names: list[str]) -> str:
             "HTTP a CPU-s",
             f"replay, {_SMALL:,} events",
             "replay",
+            f"replay to {release.VERSION}",
         ],
         rows,
         "Events a second. river's are choices with their updates, among as many arms as a request "
@@ -97,11 +104,17 @@ def _rates(kafka: LocalKafka, plan: Plan, workload: Workload) -> Rates:
         timed = web.closed_loop(server.port, traffic, plan.seconds(1.5))
         http = timed / (time.monotonic() - start), timed / (server.usage()[0] - cpu_s)
         lab.settle(events + sent + timed)
-    small = replays.of_workload(kafka.data, workload, _SMALL)
-    large = replays.of_workload(kafka.data, workload, plan.events(workload.size // 3))
-    rates = Rates(river, client, *http, small.seconds, large.rate_beyond(small))
+    replay = partial(_replay, kafka.data, workload, plan.events(workload.size // 3))
+    released = replay(release.source_tree())[1] if workload.in_last_release else nan
+    rates = Rates(river, client, *http, *replay(release.HERE), released)
     note(f"{workload.title}: {rates}")
     return rates
+
+
+def _replay(folder: Path, workload: Workload, events: int, tree: Path) -> tuple[float, float]:
+    """The seconds that a small log takes, and the rate beyond it."""
+    small, large = (replays.of_workload(folder, workload, n, tree) for n in (_SMALL, events))
+    return small.seconds, large.rate_beyond(small)
 
 
 def _river(arms: int) -> float:

@@ -11,6 +11,7 @@ from stream_ts.errors import StreamTsError
 from stream_ts.local.tools import cached
 
 VERSION, COMMIT = "0.2.0", "f1dd75f"
+EXPORT_VERSION = 1
 HERE = Path(__file__).parents[1]
 # With PYTHONPATH set to a source tree, this runs that tree's code wherever it is started.
 PYTHON = (sys.executable, "-P")

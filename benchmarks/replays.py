@@ -12,12 +12,12 @@ from pathlib import Path
 import msgspec
 import psutil
 
+from benchmarks import release
 from benchmarks.lab import Lab, check_ledger, require
 from benchmarks.systems import environment, services, stream_ts
 from benchmarks.workloads import PLAIN, Workload
 from stream_ts import Engine
 from stream_ts.local.broker import LocalKafka
-from stream_ts.local.services import STREAM_TS
 from stream_ts.offline.logs.format import VERSION
 
 # With the default window, 600,000 events of a log are within one window of each other.
@@ -40,12 +40,15 @@ class Replayed:
         return (self.events - small.events) / longer_s if longer_s > 0 else nan
 
 
-def of_workload(folder: Path, workload: Workload, events: int) -> Replayed:
+def of_workload(
+    folder: Path, workload: Workload, events: int, tree: Path = release.HERE
+) -> Replayed:
     """Replays the workload as an export would hold it, with `Engine` in the worker's place."""
+    version = VERSION if tree == release.HERE else release.EXPORT_VERSION
     log, engine = folder / "events.jsonl", Engine()
     stream = enumerate(chain(workload.setup(), workload.traffic(events)))
     with log.open("wb") as file:
-        file.write(_encode_lines([{"type": "export", "version": VERSION}]))
+        file.write(_encode_lines([{"type": "export", "version": version}]))
         while some := list(islice(stream, _EVENTS_A_TICK)):
             timed = [event | {"ts": _LOG_START_S + place / LOG_RATE} for place, event in some]
             decisions, lines = iter(engine.process(timed)), []
@@ -54,7 +57,7 @@ def of_workload(folder: Path, workload: Workload, events: int) -> Replayed:
                 if event["type"] == "request":
                     lines.append(next(decisions) | {"ts": event["ts"], "answer": True})
             file.write(_encode_lines([*lines, {"type": "tick", "ts": timed[-1]["ts"]}]))
-    return _replay(log, events)
+    return _replay(log, events, tree)
 
 
 def of_export(kafka: LocalKafka, events: int) -> Replayed:
@@ -68,13 +71,13 @@ def of_export(kafka: LocalKafka, events: int) -> Replayed:
     return _replay(log, events)
 
 
-def _replay(log: Path, events: int) -> Replayed:
+def _replay(log: Path, events: int, tree: Path = release.HERE) -> Replayed:
     report, peak = log.with_suffix(".report"), 0
     with report.open("wb") as output:
         start = time.monotonic()
-        replay = psutil.Popen(
-            [*STREAM_TS, "replay", log, "--json"], stdout=output, env=environment()
-        )
+        variables = environment() | {"PYTHONPATH": str(tree)}
+        argv = [*release.PYTHON, "-m", "stream_ts", "replay", log, "--json"]
+        replay = psutil.Popen(argv, stdout=output, env=variables)
         while replay.poll() is None:
             with suppress(psutil.NoSuchProcess):
                 peak = max(peak, replay.memory_info().rss)
