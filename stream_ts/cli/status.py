@@ -31,5 +31,10 @@ def command(
         note(f"No worker is running for {connection.name}: start one with `stream-ts worker`.")
     if lacking:
         note(f"This report is behind: it lacks {lacking:,} records of {connection.topics.events}.")
+    for topic in feed.unread_sources():
+        note(
+            f"No worker is reading the source {topic}, so no window closes: give every worker the "
+            f"file that names it with --config, or see --forget-source."
+        )
     models = only_experiment(connection.name, feed.models, experiment)
     print_report(report_of(models, feed.ledger(), segment), as_json)

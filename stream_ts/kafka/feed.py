@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
-from stream_ts.engine.routing import home_of
+from stream_ts.engine.routing import home_of, input_name
 from stream_ts.engine.watermark import Progress
 from stream_ts.errors import StreamTsError
 from stream_ts.events.codec import UNREADABLE
@@ -18,6 +18,8 @@ from stream_ts.kafka.follower import Follower
 from stream_ts.kafka.model_reader import ModelReader
 from stream_ts.kafka.published import decode_progress
 from stream_ts.model.model import Model, report_of
+
+UNREAD_MS = 15_000
 
 
 class ModelFeed:
@@ -88,6 +90,16 @@ class ModelFeed:
         known = max(model.time_ms, progress[0].until if progress else 0)
         return max(0.0, time.time() - known / 1000)
 
+    def unread_sources(self) -> list[str]:
+        """The source topics that workers have stopped reading, though they read the events topic.
+
+        No window closes meanwhile, since its reward might be there.
+        """
+        events, heard = self._connection.topics.events, list(self.progress.values())
+        latest = max((time_ms for one, time_ms in heard if one.topic == events), default=0)
+        left = {one.topic for one, time_ms in heard if time_ms < latest - UNREAD_MS}
+        return sorted(left - {events})
+
     def _take(self, records: Sequence[Any]) -> None:
         topic, heard = self._connection.topics.progress, {}
         for record in records:
@@ -95,8 +107,12 @@ class ModelFeed:
                 heard[record.key] = record
             else:
                 self._reader.take(record.key, record.value)
-        for record in heard.values():
+        for key, record in heard.items():
+            if record.value is None:  # A source has been forgotten.
+                for place in [at for at in self.progress if input_name(*at).encode() == key]:
+                    del self.progress[place]
+                continue
             # Progress tells only a model's age, which then errs on the safe side.
             with suppress(StreamTsError, *UNREADABLE):
-                progress = decode_progress(topic, record.value or b"")
+                progress = decode_progress(topic, record.value)
                 self.progress[progress.topic, progress.partition] = progress, record.timestamp

@@ -124,6 +124,7 @@ class Reports:
             "install": self._connection.name,
             "ledger": self._feed.ledger(),
             "silent_seconds": self._silent_s(),
+            "unread_sources": self._feed.unread_sources(),
             "total": len(models),
         }
 

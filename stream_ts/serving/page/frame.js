@@ -36,7 +36,7 @@ export function drawFrame(route, status) {
   $("content").classList.toggle("locked", !status);
   show($("account"), status && account(status.access));
   if (!status) return drawHealth("Locked");
-  drawHealth(...health(status.silent_seconds));
+  drawHealth(...health(status.silent_seconds, status.unread_sources));
   show($("install"), status.install !== "stream-ts" && status.install);
   const place = (title, view, figure) =>
     html(
@@ -88,8 +88,15 @@ export function readOnly({ admin, admin_token: hasAdminToken }) {
   );
 }
 
-function health(silent) {
-  if (silent !== null && silent < SILENT_S) return ["Live"];
+function health(silent, unread) {
+  if (silent !== null && silent < SILENT_S) {
+    if (!unread.length) return ["Live"];
+    return [
+      "Source unread",
+      `No worker is reading ${unread.join(", ")}, so no window closes. ` +
+        "Give every worker the file that names it, with --config.",
+    ];
+  }
   const since =
     silent === null ? "has not reported yet" : `has been silent for ${duration(silent)}`;
   return [
