@@ -1,6 +1,7 @@
 """Bytes to events and back."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Mapping, Sequence, Set, ValuesView
 from contextlib import suppress
 from typing import Any
 
@@ -19,10 +20,14 @@ _UNWRITABLE = (TypeError, ValueError, OverflowError, RecursionError)
 
 
 def _plain(value: Any) -> Any:
-    """numpy's scalars and arrays, which callers of `Engine` and `Client` often hold."""
-    if not hasattr(value, "tolist"):
-        raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
-    return value.tolist()
+    """What callers of `Engine` and `Client` often hold: numpy's values, and other collections."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Set | ValuesView | range | deque):
+        return list(value)
+    raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
 
 
 encode = msgspec.json.Encoder(enc_hook=_plain).encode

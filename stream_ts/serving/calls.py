@@ -9,7 +9,7 @@ from stream_ts.limits import ID_CHARS, NAME_CHARS
 from stream_ts.model.model import Model
 from stream_ts.serving.choice import Choice
 from stream_ts.serving.decider import Decider
-from stream_ts.serving.encoding import checked
+from stream_ts.serving.encoding import checked, is_short_text
 from stream_ts.serving.reporter import Reporter
 from stream_ts.serving.sticky import Visit
 
@@ -130,19 +130,11 @@ class Calls:
 
     def _begin(self, asked: Any) -> Choice | Visit:
         id, segment, drawer = asked.id, asked.segment, self._decider.drawer(asked.experiment)
-        # Checking costs a quarter of a call, and short ASCII text always passes.
         if not (
-            asked.eligible
-            is asked.count
-            is asked.user
-            is asked.features
-            is asked.candidates
-            is None
-            and (id is None or (type(id) is str and 0 < len(id) <= ID_CHARS and id.isascii()))
-            and (
-                segment is None
-                or (type(segment) is str and len(segment) <= NAME_CHARS and segment.isascii())
-            )
+            asked.user is asked.features is asked.candidates is None
+            and asked.eligible is asked.count is None
+            and (id is None or is_short_text(id, ID_CHARS))
+            and (segment is None or is_short_text(segment, NAME_CHARS))
         ):
             asked.experiment, asked.id = drawer.model.name, 0 if id is None else id
             _, asked = checked(asked)

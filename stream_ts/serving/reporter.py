@@ -8,13 +8,15 @@ from msgspec.structs import replace
 
 from stream_ts.errors import Refused
 from stream_ts.events.checks import reward_value, which_arm
+from stream_ts.events.codec import encode
 from stream_ts.events.messages import Decision, Impression, Reward
 from stream_ts.events.values import Id, Name, text
+from stream_ts.limits import ID_CHARS
 from stream_ts.model.model import Model
 from stream_ts.serving.choice import Choice
 from stream_ts.serving.decider import Decider
 from stream_ts.serving.drawer import as_choice
-from stream_ts.serving.encoding import check_context, checked
+from stream_ts.serving.encoding import check_context, checked, is_short_text
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +73,16 @@ class Reporter:
         return drawer.dressed(as_choice(event))
 
     def _sound(self, model: Model, event: Reward) -> bytes:
-        raw, event = checked(event)
+        if (
+            event.arm is event.segment is event.user is event.goal is event.reward_id is None
+            and type(event.value) is int
+            and event.value in (0, 1)
+            and is_short_text(event.id, ID_CHARS)
+        ):
+            event.experiment = model.name
+            raw = encode(event)
+        else:
+            raw, event = checked(event)
         reward_value(model.settings, event)
         _check_arm(model, event.arm)
         if event.arm is None and self._decider.recent.is_slate(model, event.id):

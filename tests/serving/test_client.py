@@ -5,6 +5,7 @@ import sys
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from types import MappingProxyType
 
 import numpy as np
 import pytest
@@ -175,6 +176,16 @@ def test_an_id_is_a_new_trial_once_its_window_has_closed(site):
     site.wait_for_totals(name, selections=2)
 
 
+def test_any_collection_will_do_and_a_number_may_be_quoted(site):
+    name = site.create()
+    with site.client() as client:
+        stock = {"b": 3}
+        choice = client.decide(name, eligible=stock.keys(), features=MappingProxyType(stock))
+        assert choice.arm == "b"
+        assert len(client.decide(name, count="2").slate) == 2
+    assert len(site.post(name, "decide", count="2")["slate"]) == 2
+
+
 def test_bad_arguments_are_refused_in_the_caller_and_log_nothing(site):
     name = site.create()
     with site.client() as client:
@@ -184,6 +195,9 @@ def test_bad_arguments_are_refused_in_the_caller_and_log_nothing(site):
             (lambda: client.decide(name, id=""), r"\$\.id"),
             (lambda: client.decide(name, id="x" * 1025), r"\$\.id"),
             (lambda: client.decide(name, id="\ud800"), "surrogate"),
+            (lambda: client.decide(name, id=b"visit"), "id has bytes"),
+            (lambda: client.decide(name, eligible=["a", b"b"]), "eligible has bytes"),
+            (lambda: client.reward(name, user=b"u"), "user has bytes"),
             (lambda: client.decide(name, eligible="a"), r"\$\.eligible"),
             (lambda: client.decide(name, eligible=[]), "no arm to choose"),
             (lambda: client.decide(name, eligible=["a"] * 200_000), "the limit is"),

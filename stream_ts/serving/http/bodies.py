@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Any
 
 import msgspec
@@ -89,7 +89,7 @@ class Problem(Struct, omit_defaults=True):
     id: str | None = None
 
 
-_decoder = cache(msgspec.json.Decoder)
+_decoder = cache(partial(msgspec.json.Decoder, strict=False))  # A number may be in quotes.
 _decide = _decoder(DecideBody).decode
 _KNOWN = {
     name
