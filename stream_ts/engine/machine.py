@@ -124,7 +124,8 @@ def run(
     store, event = view(machine.store, 1, STORE)[0], machine.event
     operations = view(address_in(program), len(program) // _OPERATION_BYTES, layout.OPERATION)
     hashed = view(address_in(hashes), len(operations), layout.HASH)
-    moments, first_operand = np.frombuffer(times, np.int64), address_in(operands)
+    moments = view(address_in(times), len(operations), np.int64)
+    first_operand = address_in(operands)
     machine.answer_count = machine.answers_before = machine.position_count = 0
     _pass_on_trials(machine, store)
     while machine.operation < len(operations):

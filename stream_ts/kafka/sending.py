@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AsyncExitStack, contextmanager
+from typing import Any
 
 from stream_ts.engine.routing import home_of
 from stream_ts.errors import StreamTsError
@@ -17,11 +18,11 @@ _PATIENCE_S = 60
 
 def put_events(publisher: Publisher, topic: str, partitions: int, events: Iterable[Keyed]) -> None:
     """Queue each event on its experiment's partition."""
-    by_home: dict[int, list[Keyed]] = defaultdict(list)
+    by_home: dict[int, list[Any]] = defaultdict(list)  # Keys and values by turns.
     for event in events:
-        by_home[home_of(event[0], partitions) if event[0] else 0].append(event)
+        by_home[home_of(event[0], partitions) if event[0] else 0] += event
     for home, some in by_home.items():
-        publisher.put(topic, home, *zip(*some, strict=True))
+        publisher.put(topic, home, some[::2], some[1::2])
 
 
 @contextmanager

@@ -4,8 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections import deque
-from itertools import repeat, starmap
+from typing import Any
 
 import msgspec
 
@@ -22,7 +21,7 @@ _LINGER_S = 0.02
 _DECISIONS_PART = 0.75
 # With this much waiting, callers are keeping the interpreter from the sending thread.
 _CROWDED_BYTES = 4 * 1024 * 1024
-_TURN_EVERY, _TURN_S = 128, 1e-5
+_TURN_EVERY, _TURN_S = 256, 1e-5
 _WARN_EVERY_S = 10
 CLOSED = "this client is closed: open a new one"
 _AWAY = "Kafka is not taking events. They wait in memory, and choices use the last model."
@@ -51,7 +50,7 @@ class Outbox:
         self.dropped = 0
         self._publisher, self._topic, self._partitions = publisher, topic, partitions
         self._room, self._decisions_room = room_bytes, int(room_bytes * _DECISIONS_PART)
-        self._queue: deque[tuple[str, bytes]] = deque()
+        self._queue: list[Any] = []  # Each event's experiment, and then its bytes.
         # Threads may race for it, so it is near and not exact. Each handover puts it right.
         self._queued_bytes = 0
         self._loop = asyncio.get_running_loop()
@@ -97,7 +96,7 @@ class Outbox:
         if held > room:
             return False
         self._queued_bytes += size
-        queue.append((experiment, raw))
+        queue += experiment, raw
         if self.closed:  # Meanwhile, so the last flush may have missed this event.
             raise StreamTsError(self.closed)
         if self._asleep:
@@ -118,8 +117,10 @@ class Outbox:
     def _hand_over(self) -> None:
         self._queued_bytes = 0
         if count := len(self._queue):
-            taken = starmap(self._queue.popleft, repeat((), count))
-            put_events(self._publisher, self._topic, self._partitions, taken)
+            taken = iter(self._queue[:count])
+            del self._queue[:count]  # Other threads may have added more.
+            events = zip(taken, taken, strict=False)
+            put_events(self._publisher, self._topic, self._partitions, events)
 
     async def run(self) -> None:
         """Date the receipts. Ends only by raising, if Kafka refuses a write."""
@@ -135,7 +136,7 @@ class Outbox:
 
     def undelivered(self) -> int:
         queues = list(self._publisher.queues.values())
-        return len(self._queue) + sum(queue.put - queue.delivered for queue in queues)
+        return len(self._queue) // 2 + sum(queue.put - queue.delivered for queue in queues)
 
     async def flush(self, timeout_s: float) -> None:
         """Wait until Kafka has all that was put before this call."""
