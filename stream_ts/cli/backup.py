@@ -12,6 +12,7 @@ from stream_ts.kafka.connection import Connection
 from stream_ts.local.progress import step
 from stream_ts.offline.backup.backup import Backup
 from stream_ts.offline.backup.format import framed
+from stream_ts.offline.wording import plural
 
 
 @click.command("backup")
@@ -29,6 +30,6 @@ def command(connection: Connection, output: Path) -> None:
             file.write(piece)
     summary = backup.summary
     note(
-        f"Saved {summary.experiments:,} experiments, and {summary.uncounted:,} events that were "
-        f"not counted yet, in {output}."
+        f"Saved {plural(summary.experiments, 'experiment')}, and "
+        f"{plural(summary.uncounted, 'event')} not counted yet, in {output}."
     )

@@ -22,6 +22,7 @@ from stream_ts.offline.export.row_files import writer_for
 from stream_ts.offline.export.rows import Rows, tries_of
 from stream_ts.offline.logs.log import Log
 from stream_ts.offline.spool import Spool
+from stream_ts.offline.wording import plural
 
 _TABLE_ENDINGS = (".parquet", ".pq", ".csv", ".tsv", ".xlsx", ".xls")
 
@@ -73,7 +74,7 @@ def command(
         if rows:
             _write_rows(connection, feed, scope, file, output)
         else:
-            note(f"Exported {_write_log(connection, feed, scope, file):,} events.")
+            note(f"Exported {plural(_write_log(connection, feed, scope, file), 'event')}.")
     if lacking:
         topic = connection.topics.events
         note(f"It lacks {lacking:,} records of {topic} that no worker has read yet.")
@@ -94,7 +95,7 @@ def _write_rows(
     note(f"Exported {rows.count:,} rows.")
 
 
-def _write_log(connection: Connection, feed: ModelFeed, scope: Scope, file: Any) -> int | None:
+def _write_log(connection: Connection, feed: ModelFeed, scope: Scope, file: Any) -> int:
     """Says what is wrong with the log, and returns how many events it has."""
     with Spool() as spool, meter("Exporting") as progress:
         export = Export(connection, feed, scope, spool, progress)
@@ -109,4 +110,4 @@ def _write_log(connection: Connection, feed: ModelFeed, scope: Scope, file: Any)
             f"{topic} has {strays:,} decisions that differ from another for the same "
             "request, or have no request. They are at the end of the log, and fail --verify."
         )
-    return export.header.events
+    return export.header.events or 0

@@ -10,6 +10,7 @@ from stream_ts.errors import StreamTsError
 from stream_ts.events.messages import Forget
 from stream_ts.kafka.catch_up import caught_up
 from stream_ts.kafka.connection import Connection
+from stream_ts.offline.wording import plural
 from stream_ts.serving.change import make_changes
 
 
@@ -32,5 +33,5 @@ def command(connection: Connection, user: str, wait: float) -> None:
         )
     if names := sorted({*feed.models, *feed.unreadable}):
         make_changes(connection, [Forget(name, user) for name in names], wait)
-    click.echo(f"The user is forgotten in {len(names):,} experiments")
+    click.echo(f"The user is forgotten in {plural(len(names), 'experiment')}")
     note("Events and decisions that name the user stay until their topics' retention ends.")

@@ -8,6 +8,7 @@ from stream_ts.cli.options import FILE, kafka_options, note
 from stream_ts.kafka.connection import Connection
 from stream_ts.local.progress import step
 from stream_ts.offline.backup.restore import restore, summary_of
+from stream_ts.offline.wording import plural
 
 
 @click.command("restore")
@@ -36,7 +37,8 @@ def command(
         summary = summary_of(file)
         count = partitions or summary.partitions
         restore(file, summary, connection, count, new_source)
-    note(f"{connection.name} has {summary.experiments:,} experiments in {count} partitions.")
+    held = plural(summary.experiments, "experiment")
+    note(f"{connection.name} has {held} in {plural(count, 'partition')}.")
     for topic in summary.source_topics:
         where = "from its start" if topic in new_source else "on from where it was"
         note(f"Give its workers the same --config, and they read {topic} {where}.")

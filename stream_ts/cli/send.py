@@ -23,6 +23,7 @@ from stream_ts.kafka.admin import check_access, ensure_topics, has_workers, reco
 from stream_ts.kafka.connection import Connection
 from stream_ts.kafka.sending import Keyed, sender
 from stream_ts.offline.logs.format import read_header
+from stream_ts.offline.wording import plural
 
 _NAMED_LINES = 10
 # Events that are due within this time of each other go out together.
@@ -61,7 +62,7 @@ def command(connection: Connection, file: BufferedReader, speed: float | None) -
             raise StreamTsError(
                 f"{file.name}: {error}. Its first {upload.lines_done:,} lines are done"
             ) from None
-    note(f"Sent {upload.sent:,} events to {connection.topics.events}.")
+    note(f"Sent {plural(upload.sent, 'event')} to {connection.topics.events}.")
     if upload.invalid:
         note(
             f"{upload.invalid:,} of them are not valid, and will go to {connection.topics.rejects}."

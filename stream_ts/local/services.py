@@ -130,8 +130,8 @@ def local_install(
             server = start("serve", port)
         addresses = (
             f"  Console and API  http://{HOST}:{port}/\n"
-            f"  Metrics              http://{HOST}:{worker_port}/metrics\n"
-            f"  Kafka                {kafka.address}"
+            f"  Metrics          http://{HOST}:{worker_port}/metrics\n"
+            f"  Kafka            {kafka.address}"
         )
         yield Install(connection, kafka, [worker, server], addresses)
 

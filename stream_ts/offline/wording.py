@@ -7,6 +7,10 @@ from collections.abc import Iterable, Sequence
 _NAME_CHARS = 80
 
 
+def plural(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'s' * (count != 1)}"
+
+
 def listed(names: Sequence[str], most: int = 10) -> str:
     """Such as "'a', 'b' and 40 more"."""
     return _first([f"{name!r:.{_NAME_CHARS}}" for name in names[:most]], len(names)) or "none"

@@ -115,7 +115,7 @@ def test_the_slates_guide(follow):
     *_, changed = follow("guides/slates.md")
     arms = changed["arms"]
     assert sum(arm["selections"] for arm in arms.values()) == 3 * 2001
-    assert max(arms, key=lambda arm: arms[arm]["wins"]) == "scarf"
+    assert max(arms, key=lambda arm: arms[arm]["selections"]) == "scarf"
     assert changed["visibility"][0] > changed["visibility"][2]
     assert (arms["umbrella"]["active"], arms["socks"]["active"]) == (True, False)
 

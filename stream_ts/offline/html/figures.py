@@ -29,7 +29,3 @@ def chance(value: float) -> str:
     if 0 < value < 0.001:
         return "<0.1%"
     return ">99.9%" if 0.999 < value < 1 else f"{value:.1%}"
-
-
-def plural(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'s' * (count != 1)}"

@@ -9,10 +9,11 @@ from markupsafe import Markup
 from stream_ts.model.model import Model
 from stream_ts.offline.html import document, markup
 from stream_ts.offline.html.document import Provenance, as_typed
-from stream_ts.offline.html.figures import chance, figure, plural, reward
+from stream_ts.offline.html.figures import chance, figure, reward
 from stream_ts.offline.html.markup import COLOURS, aside, name, tag
 from stream_ts.offline.replay.history import FOLLOWED, History
 from stream_ts.offline.replay.page_plots import course_plots
+from stream_ts.offline.wording import plural
 
 _ARMS_LISTED = 100
 _SEGMENTS_LISTED = 20
