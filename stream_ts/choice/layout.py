@@ -15,6 +15,7 @@ POLICY = record(
     optimism="<f8",  # How many standard deviations of the log odds every draw is raised by.
     concluded="<i4",
     rough="<i4",  # Whether draws may come from `rough.py`'s table.
+    level_doubt="<f8",  # For the report: a variance of log odds that all arms share.
 )
 
 # An arm's mean reward is `unit` times a Beta(alpha, beta) rate. It is ranked by `scale` times that

@@ -14,6 +14,8 @@ from stream_ts.learners.layout import periods_of, tallies_of
 
 # Two periods are taken to have had one rate, with the weight of this many wins.
 _TREND_WINS = 3.0
+# The verdict's chance of error. Its bounds are tightest for gaps that take tens of wins to show.
+_ERROR, _MIXTURE_WINS = 0.03, 6.0
 
 
 def contrast(tries: Any, earned: Any, rival_tries: Any, rival_earned: Any) -> tuple[Any, Any]:
@@ -21,6 +23,12 @@ def contrast(tries: Any, earned: Any, rival_tries: Any, rival_earned: Any) -> tu
     share = tries / (tries + rival_tries + 1e-300)
     both = earned + rival_earned
     return earned * (1 - share) - rival_earned * share, both * share * (1 - share)
+
+
+def radius(variance: Any) -> Any:
+    """How far a surplus may stray by chance, ever (Robbins' normal mixture). Numbers or arrays."""
+    spread = variance + _MIXTURE_WINS
+    return np.sqrt(spread * np.log(spread / _MIXTURE_WINS / _ERROR**2))
 
 
 _contrast = kernel(contrast)
@@ -53,6 +61,15 @@ def _add_contrasts(
         for part in range(2):
             kept = is_kept * rival.blurred[part] * (own.reward_total + rival.reward_total)
             sums[arm, part] += sign * (found[part] + kept)
+
+
+@kernel
+def contrasts(experiment: Record, leader: int) -> Array:
+    """The leader's surplus and weight against each arm, in the whole history."""
+    sums = np.zeros((experiment.arms, 2))
+    for index in range(experiment.period_count):
+        _add_contrasts(experiment, index, leader, 1.0, sums)
+    return sums
 
 
 @kernel

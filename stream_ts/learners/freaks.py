@@ -19,8 +19,9 @@ from stream_ts.learners.layout import ROOT, cells_of
 from stream_ts.learners.weighing import evidence
 from stream_ts.trial import AMOUNT
 
-# The cap is this many ordinary orders, and this many more for the root of the arm's wins.
-_CAP, _CAP_GROWTH = 10.0, 2.0
+# The cap is this many ordinary orders, and more for the root of the arm's wins: a multiple of how
+# far the other arms' orders vary (their standard deviation over their mean), up to the last figure.
+_CAP, _CAP_GROWTH, _MOST_GROWTH = 10.0, 1.5, 2.0
 
 
 @kernel
@@ -52,9 +53,25 @@ def _ordinary_size(experiment: Record, overall: Array, now: int) -> float:
 
 
 @kernel
-def _cap(wins: float, rest: float, ordinary: float) -> float:
+def _growths(overall: Array) -> Array:
+    """Of each arm's cap."""
+    freedom, scatter = np.zeros(len(overall)), np.zeros(len(overall))
+    for arm, one in enumerate(overall):
+        if one.wins > 1 and one.total > 0:
+            freedom[arm] = one.wins - 1
+            scatter[arm] = one.wins * max(0.0, one.squares / one.total * one.wins / one.total - 1)
+    growths, all_freedom, all_scatter = np.empty(len(overall)), freedom.sum(), scatter.sum()
+    for arm in range(len(overall)):
+        # Until the others have sold, their orders are taken to vary widely.
+        variance = (all_scatter - scatter[arm] + 2) / (all_freedom - freedom[arm] + 1)
+        growths[arm] = min(_CAP_GROWTH * math.sqrt(variance), _MOST_GROWTH)
+    return growths
+
+
+@kernel
+def _cap(wins: float, rest: float, ordinary: float, growth: float) -> float:
     size = max(rest, ordinary)
-    return size * (_CAP + _CAP_GROWTH * math.sqrt(wins)) if size > 0 else math.inf
+    return size * (_CAP + growth * math.sqrt(wins)) if size > 0 else math.inf
 
 
 @kernel
@@ -63,7 +80,8 @@ def largest_believed(experiment: Record, arm: int) -> float:
     now, cell = experiment.clock, cells_of(experiment, ROOT)[arm]
     overall = evidence(experiment, ROOT, np.empty(0), now)[0]
     rest = _split(experiment, overall[arm], cell, now)[2]
-    return _cap(overall[arm].wins, rest, _ordinary_size(experiment, overall, now))
+    ordinary = _ordinary_size(experiment, overall, now)
+    return _cap(overall[arm].wins, rest, ordinary, _growths(overall)[arm])
 
 
 @kernel
@@ -72,10 +90,11 @@ def capped(experiment: Record, segment: int, own: Array, overall: Array, now: in
     if experiment.reward != AMOUNT or segment == NONE:
         return own
     ordinary, found = _ordinary_size(experiment, overall, now), own.copy()
+    growths = _growths(overall)
     for arm, cell in enumerate(cells_of(experiment, segment)):
         one = found[arm]
         weight, largest, rest = _split(experiment, one, cell, now)
-        cap = _cap(one.wins, rest, ordinary)
+        cap = _cap(one.wins, rest, ordinary, growths[arm])
         if cap < largest:
             others = one.wins - weight
             one.total = others * rest + weight * cap

@@ -28,9 +28,9 @@ def policy_of(name: str, settings: Settings, arms: dict[str, int]) -> tuple[Any,
     seed = xxhash.xxh3_64_intdigest(name.encode(), settings.seed % 2**64)
     exploration, holdout = settings.exploration or 1.0, settings.holdout
     if settings.winner is not None:
-        return seed, 0.0, exploration, 1.0, arms[text(settings.winner)], 0.0, 0.0, True, False
+        return seed, 0.0, exploration, 1.0, arms[text(settings.winner)], 0.0, 0.0, True, False, 0.0
     share, arm = (holdout.share, arms[text(holdout.arm)]) if holdout else (0.0, NONE)
-    return seed, settings.floor, exploration, share, arm, 0.0, 0.0, False, False
+    return seed, settings.floor, exploration, share, arm, 0.0, 0.0, False, False, 0.0
 
 
 class Folded(msgspec.Struct):
@@ -139,6 +139,8 @@ class Model(msgspec.Struct, dict=True):
         figures = arm_reports(self.policy(segment), self.counts(segment), posteriors)
         for arm, total in zip(figures, self.reward_totals(segment).tolist(), strict=True):
             arm["reward_total"] = total
+        if self.learner != "textbook" and self.settings.prior is None:
+            self._doubt_the_winless(figures)
         if self.settings.goals:
             self._add_goals(figures, segment)
         p_best = [arm["p_best"] for arm in figures]
@@ -168,6 +170,13 @@ class Model(msgspec.Struct, dict=True):
                 report["arms"][arm] |= more if segment is None else {}
             report |= described
         return report
+
+    def _doubt_the_winless(self, figures: list[dict[str, Any]]) -> None:
+        """Only the other arms' record speaks for one that has never won, and it may be broken."""
+        wins = self.counts()["wins"]
+        for name, arm in self.settings.arm_map().items():
+            if arm.prior is None and wins[self.arm_numbers[name]] == 0:
+                figures[self.arm_numbers[name]]["low"] = 0.0
 
     def _add_goals(self, figures: list[dict[str, Any]], segment: str | None) -> None:
         first, *others = self.settings.goal_names()

@@ -60,8 +60,10 @@ def arm_reports(policy: Array, counts: Array, posteriors: Array) -> list[dict[st
     best, loss = _compare(policy, posteriors)
     alpha, beta, unit = posteriors["alpha"], posteriors["beta"], posteriors["unit"]
     rate, active = alpha / (alpha + beta), posteriors["scale"] > 0
+    # Doubt that all arms share favours none, so it is not in the posteriors.
+    kept = 1 / (1 + policy["level_doubt"][0] / (1 / alpha + 1 / beta))
     # SciPy gives NaN for some posteriors that are so narrow that they are all at their mean.
-    ends = betaincinv(alpha, beta, [[_ERROR / 2], [1 - _ERROR / 2]])
+    ends = betaincinv(kept * alpha, kept * beta, [[_ERROR / 2], [1 - _ERROR / 2]])
     low, high = unit * np.where(np.isnan(ends), rate, ends)
     columns = {name: counts[name] for name in COUNTS.names or ()} | {
         "alpha": alpha,

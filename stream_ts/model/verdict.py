@@ -1,17 +1,14 @@
 """Whether an experiment has found its answer, by tests that hold however often they are read.
 
 The leader is compared with each rival period by period (Mantel and Haenszel), so that a trend which
-they share is no evidence. The bounds are Robbins' normal mixture confidence sequence, at 5%.
+they share is no evidence. The bounds are Robbins' normal mixture confidence sequence, at 3%.
 """
 
 import numpy as np
 
 from stream_ts.compiled import Array
-from stream_ts.learners.comparing import contrast
+from stream_ts.learners.comparing import contrast, radius
 
-_ERROR = 0.05
-# The bounds are tightest for differences that take some tens of wins to show.
-_MIXTURE_WINS = 6.0
 # The learner must be this sure of the winner too, since it knows if arms have changed of late.
 # Without periods, only the learner can allow for a trend, so it must be surer.
 _LIKELY, _LIKELY_WITHOUT_PERIODS = 0.8, 0.99
@@ -65,6 +62,5 @@ def _lead(
     surplus, weight = np.sum(contrast(own_tries, own_wins, rival_tries, rival_wins), axis=1)
     rate = weight / np.nansum(own_tries * rival_tries / (own_tries + rival_tries), axis=0)
     surplus, weight = surplus + blurred[0], np.maximum(weight + blurred[1], 0)
-    spread = weight * np.clip(1 - rate / np.maximum(bids, 1), 0, 1) + _MIXTURE_WINS
-    radius = np.sqrt(spread * np.log(spread / _MIXTURE_WINS / _ERROR**2))
-    return (surplus - radius) / weight, (surplus + radius) / weight
+    stray = radius(weight * np.clip(1 - rate / np.maximum(bids, 1), 0, 1))
+    return (surplus - stray) / weight, (surplus + stray) / weight

@@ -171,11 +171,40 @@ def test_an_arm_that_never_wins_is_not_reported_as_being_like_the_others(seed, r
     assert site.of("mean")["c"] < 0.01
 
 
-def test_an_arm_of_which_little_is_known_takes_no_more_than_half_from_the_leader():
-    assert two_days().of("share")["A"] == pytest.approx(0.5, abs=0.02)
+def test_an_arm_of_which_little_is_known_takes_less_than_half_from_the_leader():
+    assert two_days().of("share")["A"] == pytest.approx(0.38, abs=0.02)
 
 
 def test_a_best_arm_that_had_a_bad_start_is_tried_again():
     site = Site(["a", "b"])
     site.add(a=(20_000, 50_000), b=(31, 100))
     assert site.visit({"a": 0.4, "b": 0.5}, 30)["b"] > 0.5
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_old_leader_is_tried_again_after_a_newcomer_had_a_sale_to_itself(seed):
+    site = Site(["a", "b"], seed)
+    site.visit({"a": 0.05, "b": 0.04}, 100)
+    site.offer(["a", "b", "new"])
+    site.visit({"new": 0.09}, 10, eligible=["new"])
+    assert site.visit({"a": 0.15, "b": 0.12, "new": 0.09}, 30)["new"] < 0.3
+
+
+def test_the_leaders_interval_holds_its_rate_while_all_rates_rise():
+    held = 0
+    for seed in range(10):
+        site = Site(["a", "b"], seed)
+        site.visit({"a": 0.1, "b": 0.05}, 60)
+        for step in range(11):
+            site.visit(times(1 + step / 20, {"a": 0.1, "b": 0.05}), 5)
+        held += site.of("low")["a"] < 0.15 < site.of("high")["a"]
+    assert held >= 8
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_arm_that_never_wins_is_soon_left_alone(seed):
+    site = Site(["a", "b", "c"], seed)
+    site.visit({"a": 0.05, "b": 0.04}, 5)
+    assert site.of("low")["c"] == 0
+    site.visit({"a": 0.05, "b": 0.04}, 195)
+    assert site.of("selections")["c"] < 350

@@ -45,6 +45,14 @@ def test_one_freak_order_does_not_hold_the_traffic(learner, freak, settings):
     assert site.of("reward_total")["b"] == freak + 45 * (site.of("wins")["b"] - 1)
 
 
+def test_the_cap_grows_only_as_far_as_the_other_arms_orders_vary(learner):
+    even, uneven = (
+        sold(learner, A=others * 100, B=[50] * 400 + [5e6]).of("mean")["B"]
+        for others in ([50] * 4, [1, 1, 1, 197])
+    )
+    assert even < 0.96 * uneven
+
+
 def test_a_faded_freak_order_leaves_its_arms_other_orders_their_worth(learner):
     site = sold(learner, {"half_life": "1h"}, A=[50] * 200, B=[5e6] + [200] * 200)
     assert site.of("mean")["B"] == pytest.approx(40, rel=0.3)

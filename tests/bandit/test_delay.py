@@ -56,6 +56,6 @@ def test_once_windows_close_the_posterior_is_the_plain_count():
 def test_a_new_arm_does_not_take_all_traffic_before_its_first_clicks_can_come(learner, most):
     engine = engine_after(WINDOW, "exponential", [0.04, 0.05], learner=learner)
     engine.process([event("experiment", arms=[0, 1, "new"], window=WINDOW, learner=learner)])
+    assert engine.report()["experiments"]["e"]["arms"]["new"]["share"] > 1 / 3
     chosen = [one["arm"] for one in engine.process(event("request", id=id) for id in range(5000))]
-    assert chosen[0] == "new"
     assert 100 < chosen.count("new") < most

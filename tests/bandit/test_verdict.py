@@ -40,7 +40,25 @@ def test_the_learners_own_traffic_proves_a_clear_winner():
     assert sites[0].report()["verdict"] == "collecting"
     for site in sites:
         site.visit({"a": 0.1, "b": 0.05}, 300)
-    assert sum(site.report()["verdict"] == "winner" for site in sites) >= 7
+    assert [site.report()["verdict"] for site in sites] == ["winner"] * 8
+
+
+@pytest.mark.parametrize("reward", ["binary", "amount"])
+def test_it_proves_a_clear_winner_among_five_and_then_stops_trying_the_others(reward):
+    site, rates = Site(list("abcde"), reward=reward), dict.fromkeys("bcde", 0.05) | {"a": 0.12}
+    site.visit(rates, 400, value=30 if reward == "amount" else 1)
+    assert site.report()["verdict"] == "winner"
+    assert site.of("share")["a"] > 0.9
+
+
+def test_nothing_is_spent_on_proving_a_loser_while_another_rival_is_close():
+    shares = {}
+    for name, wins in ("close", 9900), ("far", 5000):
+        site = Site(["a", "b", "c"])
+        site.add(a=(10_000, 100_000), b=(wins, 100_000), c=(16, 320))
+        site.visit({}, 1, batch=1)
+        shares[name] = site.of("share")["c"]
+    assert shares["close"] < 0.02 and shares["far"] > 0.08
 
 
 @pytest.mark.parametrize(("bid", "verdict"), [(1, "winner"), (2, "no_difference"), (4, "winner")])

@@ -2,6 +2,8 @@
 over those that still wait, so that a late win counts at the time of its decision.
 """
 
+import math
+
 import numpy as np
 
 from stream_ts.compiled import Array, Record, kernel
@@ -20,7 +22,7 @@ _MARGIN, _MATURE = 1.5, 0.98
 _EARLY_DOUBT = 0.5
 # Arms are often launched with a sale or a campaign, so the level may take a step of this variance
 # then. A new arm is thus judged beside the old ones, and not against their past.
-_LAUNCH_VARIANCE = 0.1
+_LAUNCH_VARIANCE = 0.2
 # Now and then the step is far larger, as when a sale triples all rates.
 _JUMP_CHANCE, _JUMP_VARIANCE = 0.1, 1.0
 _LEAST_DUE = 0.25
@@ -130,7 +132,8 @@ def forecast(
 ) -> tuple[Array, float, float]:
     """Each arm's belief from all that is known, and the filters' age and drift. Changes nothing.
 
-    A variance is that of the arm against the others: doubt that they share is left out.
+    A variance is that of the arm against the one whose rate now is known best, which is the one on
+    show. So the doubt falls on the arms that could settle it. Only the shared doubt is in `loading`.
     """
     state, cells = state_of(experiment, STATE), cells_of(experiment, ROOT)
     shares, copy = _maturities(experiment, curve, now, heard_to), np.empty(1, PROGRESS)
@@ -140,12 +143,12 @@ def forecast(
         _take(experiment, index, shares[index], bank, copy[0], spread)
     _fade_to(experiment, bank, copy[0], float(now), spread)
     beliefs = mixture(bank, copy[0].weights)
-    total = loading = 0.0
+    shared = math.inf
     for one in beliefs:
-        total, loading = total + 1 / one.variance, loading + one.loading / one.variance
+        shared = min(shared, one.loading)
     for arm in range(len(beliefs)):
-        if not (cells[arm].has_prior and beliefs[arm].loading == 0):
-            beliefs[arm].variance += (beliefs[arm].loading - loading / total) ** 2
+        beliefs[arm].variance += (beliefs[arm].loading - shared) ** 2
+        beliefs[arm].loading = shared
         if not cells[arm].has_prior:
             beliefs[arm].variance += _EARLY_DOUBT / (1 + state.wins)
     return beliefs, copy["age"][0], copy["drift"][0]
@@ -163,7 +166,7 @@ def update(experiment: Record, curve: Array, now: int, heard_to: int) -> None:
         old, new = arms[arm].estimate, beliefs[arm]
         if heard_to == state.heard_at or state.wins == 0 or old.variance == 0:
             arms[arm].rate = rate_at(new.mean)
-        old.mean, old.variance = new.mean, new.variance
+        old.mean, old.variance, old.loading = new.mean, new.variance, new.loading
         rate, weight = rate + arms[arm].rate / new.variance, weight + 1 / new.variance
     average = centre(beliefs)[0]
     if knew_level:  # Learning it at first is no trend.

@@ -5,32 +5,38 @@ import math
 import numpy as np
 
 from stream_ts.compiled import Array, Record, kernel
+from stream_ts.learners.adaptive.layout import ARM_STATE, STATE
 from stream_ts.learners.adaptive.silence import probing_share
-from stream_ts.learners.layout import ROOT, cells_of
+from stream_ts.learners.layout import ROOT, arm_states_of, cells_of, state_of
 
 # Draws are narrow, and centred above the mean. That settles whether an arm is good sooner than wide
 # draws do, for the same number of tries. A short experiment has less time to profit from optimism,
 # so each goes from its first figure to its second, half way at this many wins for each arm.
-_EXPLORATION, _OPTIMISM, _GROWN_WINS = (0.07, 0.02), (0.6, 1.0), 50.0
+_EXPLORATION, _OPTIMISM, _GROWN_WINS = (0.04, 0.02), (0.6, 1.0), 50.0
 # Among more than a few arms the first draws are wider, or the first good arm would end the search.
 _FEW_ARMS, _MOST_GROUPS = 5, 64.0
 # An arm is raised by this many standard deviations times a power of log(1 + x), where x is this
 # share of what is known of all arms, over what is known of it (after Lai 1987). With a fixed
 # number, a best arm that had a bad start would be given up for good.
-_HOPE, _HOPE_POWER, _HORIZON = 1.25, 0.4, 0.2
-# A clear loser is cheap to prove worse, as the verdict needs. So the number is at least that
-# logarithm less the first figure, up to the second.
-_PROOF_LAG, _PROOF = 1.3, 3.4
+_HOPE, _HOPE_POWER, _HORIZON = 1.15, 0.4, 0.2
+# The more arms, the less each can be looked into: x is divided by this power of the groups.
+_CROWDING = (1.5, 0.75)
+# Hope takes an arm to this many widths of their draws behind the leader at most: about two fifths
+# of traffic. One that the verdict waits for is taken to the second figure at least: a ninth.
+_NEAREST, _PROVING = 0.3, 1.2
+_MOST_HOPE = 10.0
 # Where arms come and go, what is learned is of use for less long. This share of optimism stays.
 _LEAST_LASTING = 0.5
-# Where wins are common, a few tries can put an arm beyond hope. So from about the second figure's
-# tries on, the first's are spread evenly each time that tries grow e-fold. That is 3% at most, and
-# less where fewer than half of the tries win.
-_CHECKS, _CHECKING_FROM = 130.0, 650.0
 # Early in the first window, traffic stays even until there are about this many wins.
 _HANDFUL = 12.0
 # An arm with enough tries in flight is marked down by this many standard deviations.
 _RESTRAINT = 0.4
+
+
+@kernel
+def _with_age(figures: tuple[float, float], state: Record, playing: int) -> float:
+    young = (_GROWN_WINS * playing) ** 2
+    return float(figures[1] + (figures[0] - figures[1]) * young / (young + state.wins**2))
 
 
 @kernel
@@ -54,20 +60,16 @@ def set_policy(experiment: Record, state: Record, now: int, policy: Record) -> N
     """A user's `exploration` leaves only the tries that tell whether rewards have stopped."""
     policy.uniform = probing_share(experiment, state)
     if state.wins > 0 and not experiment.has_exploration:
-        playing = ever = tries = 0
+        playing = ever = 0
         for cell in cells_of(experiment, ROOT):
             playing += cell.playing
             ever += cell.playing or cell.selections > 0
-            tries += cell.wins + cell.losses + cell.pending
-        grown = 1 / (1 + (_GROWN_WINS * playing / state.wins) ** 2)
         groups = min(max(playing / _FEW_ARMS, 1.0), _MOST_GROUPS)
         first = _EXPLORATION[0] * math.sqrt(math.sqrt(groups))
-        policy.exploration = (1 - grown) * first + grown * _EXPLORATION[1]
+        policy.exploration = _with_age((first, _EXPLORATION[1]), state, playing)
         lasting = max(math.sqrt(playing / max(ever, 1)), _LEAST_LASTING)
-        policy.optimism = lasting * ((1 - grown) * _OPTIMISM[0] + grown * _OPTIMISM[1])
-        checking = _CHECKS * float(tries) ** 2 / (tries + _CHECKING_FROM) ** 3
-        checking *= min(2 * state.wins / max(tries, 1), 1.0)
-        policy.uniform = max(policy.uniform, checking, _cautious_share(experiment, state, now))
+        policy.optimism = lasting * _with_age(_OPTIMISM, state, playing)
+        policy.uniform = max(policy.uniform, _cautious_share(experiment, state, now))
 
 
 @kernel
@@ -90,26 +92,47 @@ def hold_back(state: Record, in_flight: Array, posteriors: Array) -> Array:
 
 
 @kernel
-def _deviation(posterior: Record) -> float:
-    return min(math.sqrt(1 / posterior.alpha + 1 / posterior.beta), 1.0)
+def _variance(posterior: Record) -> float:
+    return float(1 / posterior.alpha + 1 / posterior.beta)
 
 
 @kernel
-def _keep_behind(cells: Array, leader: int, optimism: float, posteriors: Array) -> None:
-    """Hope takes an arm no higher than the leader, which so stays on show to be compared with."""
+def _step(policy: Record, posterior: Record) -> float:
+    """What a hope of 1 adds to the log odds."""
+    return float(policy.optimism * min(math.sqrt(_variance(posterior)), 1.0))
+
+
+@kernel
+def _unskewed(policy: Record, posterior: Record, hope: float) -> float:
+    """With few wins, the upper tail of the log odds is short (Wilson and Hilferty 1931)."""
+    losing = posterior.beta / (posterior.alpha + posterior.beta)
+    third = hope * _step(policy, posterior) * losing / 3
+    return float(hope + 3 * (math.log1p(third) - third) / _step(policy, posterior))
+
+
+@kernel
+def _follow_leader(
+    experiment: Record, segment: int, leader: int, policy: Record, posteriors: Array
+) -> None:
+    """Keep the leader on show to be compared with, and the arms that the verdict waits for."""
+    cells, arms = cells_of(experiment, ROOT), arm_states_of(experiment, ARM_STATE)
     first = posteriors[leader]
-    odds = first.alpha / first.beta * math.exp(optimism * first.hope * _deviation(first))
+    raised = first.hope * _step(policy, first)
+    odds = first.alpha / first.beta * math.exp(raised)
     top = cells[leader].value * first.unit * odds / (1 + odds)
     for arm, one in enumerate(posteriors):
         most = cells[arm].value * one.unit
         if arm != leader and cells[arm].playing and 0 < top < most:
-            odds, step = top / (most - top) * one.beta / one.alpha, optimism * _deviation(one)
-            one.hope = min(one.hope, max(0.0, math.log(odds) / step))
+            gap, step = math.log(top / (most - top) * one.beta / one.alpha), _step(policy, one)
+            width = math.sqrt(policy.exploration * (_variance(one) + _variance(first)))
+            if arms[arm].unproven and segment == ROOT:
+                one.hope = max(one.hope, min((gap - _PROVING * width) / step, _MOST_HOPE))
+            one.hope = min(one.hope, max(0.0, min(raised, gap), gap - _NEAREST * width) / step)
 
 
 @kernel
 def set_hopes(
-    experiment: Record, optimism: float, own: Array, left: Array, posteriors: Array
+    experiment: Record, segment: int, policy: Record, own: Array, left: Array, posteriors: Array
 ) -> None:
     """`left` is what `hold_back` returned: tries in flight are not hoped for twice."""
     cells = cells_of(experiment, ROOT)
@@ -122,15 +145,10 @@ def set_hopes(
             playing += 1
             if cells[arm].value * one.unit * rate > best:
                 leader, best = arm, cells[arm].value * one.unit * rate
-    groups = max(playing, 2) / _FEW_ARMS  # The more arms, the less each can be looked into.
-    horizon = _HORIZON * known / (groups * math.sqrt(groups))
+    crowding = _with_age(_CROWDING, state_of(experiment, STATE), playing)
+    horizon = _HORIZON * known / (max(playing, 2) / _FEW_ARMS) ** crowding
     for arm, one in enumerate(posteriors):
         if cells[arm].playing:
-            variance = (1 / one.alpha + 1 / one.beta) * left[arm] ** 2
-            unknown = math.log(1 + horizon * variance)
-            hope = _HOPE * unknown**_HOPE_POWER
-            if unknown - _PROOF_LAG > hope:  # The verdict forgets no wins.
-                unproven = unknown - math.log(max(own[arm].wins / one.alpha, 1.0))
-                hope = max(hope, min(unproven - _PROOF_LAG, _PROOF))
-            one.hope = left[arm] * hope
-    _keep_behind(cells, leader, optimism, posteriors)
+            unknown = math.log(1 + horizon * _variance(one) * left[arm] ** 2)
+            one.hope = _unskewed(policy, one, left[arm] * _HOPE * unknown**_HOPE_POWER)
+    _follow_leader(experiment, segment, leader, policy, posteriors)

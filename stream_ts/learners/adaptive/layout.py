@@ -34,6 +34,7 @@ STATE = record(
     queued="<i8",
     sealed="?",  # The next try starts an epoch.
     launched="?",  # An arm has joined since the last one started.
+    wins_at_launch="<f8",
     waited="<i8",  # How old the last epoch to leave the queue was.
     progress=PROGRESS,  # Through the epochs that have left it.
     started_at="<i8",
@@ -66,6 +67,7 @@ ARM_STATE = record(
     won="<f8",
     refunded="<f8",
     playing="?",
+    unproven="?",  # The verdict waits for a few more of its tries.
 )
 
 # One segment's evidence on one arm, as it was worth at this level, drift and time.

@@ -12,6 +12,7 @@ from stream_ts.learners.adaptive.estimate import forecast, update
 from stream_ts.learners.adaptive.exploring import hold_back, set_hopes, set_policy
 from stream_ts.learners.adaptive.layout import ARM_STATE, STATE
 from stream_ts.learners.adaptive.outliers import allow_for_outliers
+from stream_ts.learners.adaptive.proving import mark_unproven
 from stream_ts.learners.adaptive.segments import add_to_segment, specialise
 from stream_ts.learners.adaptive.silence import (
     heard_to,
@@ -90,16 +91,18 @@ def step(experiment: Record, now: int, overall: Array) -> None:
         for arm, cell in enumerate(cells_of(experiment, ROOT)):
             if cell.playing and not arms[arm].playing and state.wins > 0:
                 state.sealed = state.launched = True
+                state.wins_at_launch = state.wins
             arms[arm].playing = cell.playing
     curve = _curve(experiment, now)
     listen(experiment, curve, now)
     if state.moved >= state.due or _has_time_told(experiment, state, now):
         update(experiment, curve, now, heard_to(experiment, curve, now))
+        mark_unproven(experiment, overall)
     state.stepped_at = now
 
 
 @kernel
-def _set_rates(experiment: Record, now: int, posteriors: Array) -> None:
+def _set_rates(experiment: Record, now: int, policy: Record, posteriors: Array) -> None:
     """A choice has just had its `step`. A report may not have, so it gets its own estimate."""
     state, arms = state_of(experiment, STATE), arm_states_of(experiment, ARM_STATE)
     cells = cells_of(experiment, ROOT)
@@ -110,11 +113,13 @@ def _set_rates(experiment: Record, now: int, posteriors: Array) -> None:
         for arm in range(len(arms)):
             one = arms[arm].estimate
             posteriors[arm].alpha, posteriors[arm].beta = as_beta(one.mean, one.variance)
+        policy.level_doubt = arms[0].estimate.loading ** 2
     else:
         curve = _curve(experiment, now)
         beliefs = forecast(experiment, curve, now, heard_to(experiment, curve, now))[0]
         for arm, one in enumerate(beliefs):
             posteriors[arm].alpha, posteriors[arm].beta = as_beta(one.mean, one.variance)
+        policy.level_doubt = beliefs[0].loading ** 2
 
 
 @kernel
@@ -129,7 +134,7 @@ def believe(
     posteriors: Array,
 ) -> None:
     state, arms = state_of(experiment, STATE), arm_states_of(experiment, ARM_STATE)
-    _set_rates(experiment, now, posteriors)
+    _set_rates(experiment, now, policy, posteriors)
     allow_for_outliers(experiment, overall, posteriors)
     policy.rough = True
     set_policy(experiment, state, now, policy)
@@ -144,4 +149,4 @@ def believe(
             kept = max(arms[arm].won - arms[arm].refunded, 0.0)
             posteriors[arm].unit *= (1 + kept) / (1 + arms[arm].won)
     if policy.optimism > 0:
-        set_hopes(experiment, policy.optimism, own, left, posteriors)
+        set_hopes(experiment, segment, policy, own, left, posteriors)

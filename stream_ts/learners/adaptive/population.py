@@ -9,7 +9,7 @@ from stream_ts.learners.adaptive.beliefs import as_beta, as_log_odds, centre
 from stream_ts.learners.adaptive.layout import BELIEF, FILTERS
 
 # The variance of log odds among arms is taken to be this, with the weight of this many arms.
-_USUAL_SPREAD, _USUAL_ARMS = 0.15, 2.0
+_USUAL_SPREAD, _USUAL_ARMS = 0.35, 2.0
 _LEAST_SPREAD, _MOST_SPREAD = 0.02, 9.0
 _ROUNDS = 4
 # The best arm is at most this many standard deviations ahead of a new one, which thus gets a trial.
