@@ -21,7 +21,7 @@ from stream_ts.trial import AMOUNT
 
 # The cap is this many ordinary orders, and more for the root of the arm's wins: a multiple of how
 # far the other arms' orders vary (their standard deviation over their mean), up to the last figure.
-_CAP, _CAP_GROWTH, _MOST_GROWTH = 10.0, 1.5, 2.0
+_CAP, _CAP_GROWTH, _MOST_GROWTH = 12.0, 1.5, 2.0
 
 
 @kernel

@@ -39,8 +39,8 @@ def of_incidents(periods: Array, tallies: Array, window: object) -> Found:
     if count := counts[TWO_ARMS]:
         yield (
             "id_with_two_arms",
-            f"{count:,} recent decisions had the id of an earlier one, but another arm. Only the "
-            "first counts: give each decision its own id.",
+            f"A recent decision had the id of an earlier one, but another arm ({count:,} in all). "
+            "Only the first counts: give each decision its own id.",
         )
     if count := counts[USER_MOVED]:
         yield (

@@ -133,7 +133,7 @@ def forecast(
     """Each arm's belief from all that is known, and the filters' age and drift. Changes nothing.
 
     A variance is that of the arm against the one whose rate now is known best, which is the one on
-    show. So the doubt falls on the arms that could settle it. Only the shared doubt is in `loading`.
+    show. So the doubt falls on the arms that could settle it. `loading` is what all share.
     """
     state, cells = state_of(experiment, STATE), cells_of(experiment, ROOT)
     shares, copy = _maturities(experiment, curve, now, heard_to), np.empty(1, PROGRESS)

@@ -18,7 +18,7 @@ _FEW_ARMS, _MOST_GROUPS = 5, 64.0
 # An arm is raised by this many standard deviations times a power of log(1 + x), where x is this
 # share of what is known of all arms, over what is known of it (after Lai 1987). With a fixed
 # number, a best arm that had a bad start would be given up for good.
-_HOPE, _HOPE_POWER, _HORIZON = 1.15, 0.4, 0.2
+_HOPE, _HOPE_POWER, _HORIZON = 1.1, 0.4, 0.2
 # The more arms, the less each can be looked into: x is divided by this power of the groups.
 _CROWDING = (1.5, 0.75)
 # Hope takes an arm to this many widths of their draws behind the leader at most: about two fifths

@@ -33,7 +33,7 @@ _LARGEST_SHARED = 4.0
 _RESTLESSNESS, _SETTLING_WINS = 0.12, 300.0
 # Even if nothing seems to change, evidence is worth (age then / age now) to this power. So an arm
 # that fell behind is tried now and then, at a cost that grows about as the logarithm of the age.
-_DOUBT, _DOUBT_WINS = 0.2, 100.0
+_DOUBT, _DOUBT_WINS = 0.25, 100.0
 # An arm that has been forgotten is at least this uncertain, and more so if arms change fast.
 _LEAST_SPREAD, _SPREAD_WINS = 0.1, 100.0
 _NEGLIGIBLE = 1e-9

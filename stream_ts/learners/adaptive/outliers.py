@@ -11,7 +11,7 @@ from stream_ts.learners.layout import ROOT, arm_states_of, cells_of
 from stream_ts.learners.posterior import log_beta
 
 # The chance that an arm is unlike the others, and the wins that its prior is then worth.
-_ODD_CHANCE, _ODD_WINS = 0.1, 0.5
+_ODD_CHANCE, _ODD_WINS = 0.2, 0.5
 # Past tries count for more if all rates have fallen since, but for no more than this.
 _MOST_WORTH = 2.0
 
