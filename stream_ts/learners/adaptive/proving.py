@@ -42,7 +42,7 @@ def mark_unproven(experiment: Record, overall: Array) -> None:
     """None is marked if arms have different bids, or in slates, whose low positions try them."""
     arms, cells = arm_states_of(experiment, ARM_STATE), cells_of(experiment, ROOT)
     state, worths = state_of(experiment, STATE), _worths(experiment, overall)
-    leader, rivals, total, squares = worths.argmax(), -1, 0.0, 0.0
+    leader, rivals, total, squares = int(worths.argmax()), -1, 0.0, 0.0
     is_plain = not (experiment.has_bids or experiment.slate_tries[0] or experiment.slate_tries[1])
     for arm, one in enumerate(arms):
         one.unproven = False
