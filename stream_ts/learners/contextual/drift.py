@@ -6,6 +6,7 @@ that all arms share, but nothing can tell without trying the others again.
 """
 
 from stream_ts.compiled import Record, kernel
+from stream_ts.learners.contextual.fields import differs
 from stream_ts.learners.contextual.layout import FIRST_ARM_GROUP, REQUEST_FIELDS, SHARED_INTERCEPT
 
 # The shared intercept rests on no more than this, so a trend goes into it and favours no arm.
@@ -16,9 +17,8 @@ _TREND_PRECISION, _LOOSE_PRECISION = 60.0, 2.0
 # Crosses gain the second figure, as do all weights where arms have features.
 _WANDER, _ARM_WANDER, _USUAL_WIDTH = 6e-6, 2e-5, 0.1
 # The change tested for takes away this much of the predicted differences. It is accepted at this
-# log likelihood ratio, and then each weight gains this share of its width.
-_LOST, _SURE, _UPHEAVAL = 0.9, 8.0, 1.0
-_ALLOWANCE = 1.0
+# log likelihood ratio, and then each weight gains its whole width. Each review takes a little off.
+_LOST, _SURE, _ALLOWANCE = 0.9, 8.0, 1.0
 # A fall is to this share of the usual rate, and by this many standard errors.
 _FALL, _ERRORS, _RECENT = 0.6, 4.0, 0.7
 
@@ -38,8 +38,7 @@ def _has_changed(state: Record) -> bool:
     sums = state.calibration
     centre = sums[1] / max(sums[0], 1e-9)
     error, information = sums[4] - centre * sums[3], sums[2] - centre * sums[1]
-    for at in range(len(sums)):
-        sums[at] = 0.0
+    sums.fill(0)
     state.doubt = max(0.0, state.doubt - _LOST * (error + _LOST / 2 * information) - _ALLOWANCE)
     if state.doubt < _SURE:
         return False
@@ -62,7 +61,7 @@ def _has_fallen(state: Record, tries: float, won: float) -> bool:
 def forget(state: Record, fade: float) -> None:
     """`fade` is what the half-life leaves of evidence since the last review."""
     tries, won = state.tries - state.reviewed_tries, state.won - state.reviewed_won
-    upheaval = _UPHEAVAL * (_has_changed(state) | _has_fallen(state, tries, won))
+    upheaval = _has_changed(state) | _has_fallen(state, tries, won)
     state.reviewed_tries, state.reviewed_won = state.tries, state.won
     groups, is_loose = state.groups, False
     for field in state.fields[REQUEST_FIELDS:]:
@@ -73,7 +72,7 @@ def forget(state: Record, fade: float) -> None:
             width = groups[site.group].width
             wander = _ARM_WANDER if is_loose or site.group >= FIRST_ARM_GROUP else _WANDER
             gained = wander * max(0.0, won) * min(width, _USUAL_WIDTH)
-            if site.group & 1 or site.group >= FIRST_ARM_GROUP:
+            if differs(site.group):
                 gained += upheaval * width
             kept = fade / (1 + site.precision * gained)
             if site.group == SHARED_INTERCEPT:

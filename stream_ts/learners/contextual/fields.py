@@ -8,6 +8,7 @@ from stream_ts.learners.contextual.layout import (
     ARM_FIELDS,
     BATCH,
     FIELD_GROUPS,
+    FIRST_ARM_GROUP,
     FIRST_FIELD_GROUP,
     KNOTS,
     REQUEST_FIELDS,
@@ -44,7 +45,7 @@ def name_of(word: np.uint64) -> int:
 
 
 @kernel
-def number_of(word: np.uint64) -> float:
+def _number_of(word: np.uint64) -> float:
     return min(max(np.uint64(word << _NUMBER_SHIFT).view(np.float64), -_LARGEST), _LARGEST)
 
 
@@ -54,13 +55,19 @@ def first_group(slot: int) -> int:
 
 
 @kernel
+def differs(group: int) -> bool:
+    """Whether a group's part of the log odds can differ among arms."""
+    return bool((group & 1) | (group >= FIRST_ARM_GROUP))
+
+
+@kernel
 def _probe(name: int, of_arm: bool, attempt: int) -> int:
     at = (name >> 1) + attempt
     return REQUEST_FIELDS + at % ARM_FIELDS if of_arm else at % REQUEST_FIELDS
 
 
 @kernel
-def find_field(weights: Record, name: int, of_arm: bool) -> int:
+def _find(weights: Record, name: int, of_arm: bool) -> int:
     """Its slot, or -1."""
     for attempt in range(_PROBES):
         slot = _probe(name, of_arm, attempt)
@@ -122,14 +129,14 @@ def note(state: Record, weights: Record, words: Array, of_arm: bool) -> None:
     """Learn which fields there are, and how their numbers are spread."""
     for word in words:
         name = name_of(word)
-        slot = find_field(weights, name, of_arm)
+        slot = _find(weights, name, of_arm)
         if slot < 0:
             slot = _admit(state, weights, name, of_arm)
         if slot >= 0:
             kept = state.fields[slot]
             kept.credit = min(kept.credit + 2, _MOST_CREDIT)
             if name & 1:
-                _add_number(weights.fields[slot], kept, number_of(word))
+                _add_number(weights.fields[slot], kept, _number_of(word))
 
 
 @kernel
@@ -153,14 +160,14 @@ def read(weights: Record, words: Array, of_arm: bool, readings: Array, count: in
     """Add the known features to the first `count` readings. Returns the new count."""
     for word in words:
         name = name_of(word)
-        slot = find_field(weights, name, of_arm)
+        slot = _find(weights, name, of_arm)
         if slot < 0:
             continue
         field, reading = weights.fields[slot], readings[count]
         if name & 1:
             if field.spread == 0:
                 continue
-            number = number_of(word)
+            number = _number_of(word)
             size = (number - field.centre) / field.spread
             reading.x = min(max(size, -_MOST_DEVIATIONS), _MOST_DEVIATIONS)
             reading.place = _place(field.knots, number)

@@ -33,6 +33,9 @@ from stream_ts.trial import AMOUNT, TRIAL_REWARD
 
 # Draws are narrow, and centred one standard deviation above the mean.
 _EXPLORATION, _OPTIMISM = 0.09, 1.0
+# An arm that has long been left aside is raised further, by this share of the adaptive learner's
+# hope for it. All of that would be too much, since the model already draws it toward the others.
+_HOPE = 0.6
 # Up to this many wins it spreads traffic as the adaptive learner would, in case the first are odd.
 _CAUTIOUS_WINS = 100.0
 _REVIEWS_A_HALF_LIFE = 8
@@ -198,10 +201,10 @@ def believe(
     if not weights.in_use:
         return
     policy.exploration, policy.optimism = _EXPLORATION, _OPTIMISM
+    for one in posteriors:
+        one.hope = max(1.0, _HOPE * one.hope)
     if weights.proved or state.won > _CAUTIOUS_WINS:
         policy.uniform = probing_share(experiment, state.adaptive)
-    for arm in range(len(posteriors) if weights.proved else 0):
-        posteriors[arm].hope = 1.0
     for arm in range(min(len(posteriors), ARMS) if weights.proved and segment == ROOT else 0):
         beta, one = weights.arms[arm].overall, posteriors[arm]
         if beta[0] > 0:

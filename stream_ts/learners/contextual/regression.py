@@ -11,7 +11,7 @@ import numpy as np
 from stream_ts.arrays import NONE
 from stream_ts.compiled import Array, Record, kernel
 from stream_ts.learners.contextual.drift import note_error
-from stream_ts.learners.contextual.layout import FIRST_ARM_GROUP
+from stream_ts.learners.contextual.fields import differs
 from stream_ts.learners.contextual.table import claim, publish
 
 _MOST_ODDS = 30.0
@@ -68,7 +68,7 @@ def observe(
         priors[index, 0], priors[index, 1] = mean, doubt
         odds += term.x * mean
         variance += term.x * term.x * doubt
-        differing += term.x * mean * ((term.group & 1) | (term.group >= FIRST_ARM_GROUP))
+        differing += term.x * mean * differs(term.group)
 
     slope, bend = slope_and_bend(odds, variance, tries, reward)
     note_error(state, differing, slope, bend)

@@ -1,7 +1,8 @@
 """The report's `features`: which of them change the choice, and where each arm wins.
 
 A feature's importance is the share of recent requests whose best arm changes when its values are
-passed round among those requests, or for an arm's feature, among the arms.
+passed round among those requests, or for an arm's feature, among the arms. Where features stand in
+for each other so well that none has any, each is tried as if requests had no other.
 """
 
 from collections import Counter, defaultdict
@@ -23,7 +24,7 @@ from stream_ts.learners.contextual.scoring import score_with
 _FIELDS, _PAIRS, _FEWEST_REQUESTS = 12, 4096, 8
 # Among arms that are level, any noise changes the choice. So a feature is listed only if, for this
 # share of requests or half of those that it changes, its arm leads by so many standard deviations.
-_SURE_SHARE, _SURE, _SURE_IF_PROVED = 0.05, 2.0, 1.5
+_SURE_SHARE, _SURE = 0.05, 1.5
 _LEAST_IMPORTANCE = 0.02
 _VALUES, _RANGES = 8, 4
 
@@ -95,18 +96,18 @@ def _by_value(name: int, requests: _Rows, best: list[str], labels: dict[int, str
     ]
 
 
-def _leading(fields: Array) -> list[int]:
+def _leading(fields: Array, labels: dict[int, str]) -> list[int]:
     named = np.sort(fields[["rank", "name"]][fields["name"] > 0], order="rank")
-    return list(named["name"][:_FIELDS].tolist())
+    return [name for name in named["name"][:_FIELDS].tolist() if name in labels]
 
 
-def _importance(expected: Array, changed: Array, proved: bool) -> float:
+def _importance(expected: Array, changed: Array) -> float:
     """The share of requests whose best arm has changed, or 0 if that may be noise."""
     (means, variances), rows = expected, np.arange(expected.shape[1])
     best, other = means.argmax(1), changed[0].argmax(1)
     doubt = np.sqrt(variances[rows, best] + variances[rows, other])
     lead = means[rows, best] - means[rows, other]
-    is_sure = lead > doubt * (_SURE_IF_PROVED if proved else _SURE)
+    is_sure = lead > doubt * _SURE
     share = float(np.mean(other != best))
     return share * bool(
         share >= _LEAST_IMPORTANCE and is_sure.mean() >= min(_SURE_SHARE, share / 2)
@@ -130,20 +131,33 @@ def _features(weights: Array, arms: list[str], settings: Settings, bids: Array) 
     def worths(usual: _Rows, requests: _Rows, own: _Rows) -> Array:
         return _worths(weights, _packed(usual), _packed(requests), _packed(own), bids)
 
+    def of_request(name: int, rows: _Rows, before: Array) -> float:
+        return _importance(before, worths(usual, _passed_round(rows, name), own))
+
+    def alone(name: int) -> float:
+        rows = [[word for word in row if word >> VALUE_BITS == name] for row in requests]
+        return of_request(name, rows, worths(usual, rows, own))
+
+    def of_arm(name: int) -> float:
+        changed = worths(_passed_round(usual, name), requests, _passed_round(own, name))
+        return _importance(expected, changed)
+
+    def entry(name: int, side: str, importance: float) -> dict[str, Any]:
+        about = {"name": labels[name], "kind": "number" if name & 1 else "category", "of": side}
+        values = _by_value(name, requests, best, labels) if side == "request" else []
+        return about | {"importance": importance, "values": values}
+
     expected = worths(usual, requests, own)
-    best, found = expected[0].argmax(1), []
-    sides = {"request": model["fields"][:REQUEST_FIELDS], "arm": model["fields"][REQUEST_FIELDS:]}
-    for side, fields in sides.items():
-        for name in filter(labels.__contains__, _leading(fields)):
-            if side == "request":
-                changed = worths(usual, _passed_round(requests, name), own)
-                values = _by_value(name, requests, [arms[arm] for arm in best], labels)
-            else:
-                changed = worths(_passed_round(usual, name), requests, _passed_round(own, name))
-                values = []
-            if importance := _importance(expected, changed, model["proved"]):
-                about = {"name": labels[name], "kind": "number" if name & 1 else "category"}
-                found.append(about | {"of": side, "importance": importance, "values": values})
+    best = [arms[arm] for arm in expected[0].argmax(1)]
+    names = _leading(model["fields"][:REQUEST_FIELDS], labels)
+    shares = {(name, "request"): of_request(name, requests, expected) for name in names}
+    if not any(shares.values()) and _importance(
+        expected, worths(usual, requests[1:] + requests[:1], own)
+    ):
+        shares = {(name, "request"): alone(name) for name in names}
+    for name in _leading(model["fields"][REQUEST_FIELDS:], labels):
+        shares[name, "arm"] = of_arm(name)
+    found = [entry(*key, share) for key, share in shares.items() if share]
     return sorted(found, key=lambda feature: -feature["importance"])
 
 
@@ -152,7 +166,7 @@ def describe(weights: Array, arms: list[str], settings: Settings) -> dict[str, A
     bids = np.array(
         [given[arm].value * (not given[arm].paused) if arm in given else 0.0 for arm in arms]
     )
-    if not (weights[0]["in_use"] and bids.any()):
+    if not (weights[0]["proved"] and bids.any()):
         return {"features": []}
     features = _features(weights, arms, settings, bids)
     described: dict[str, Any] = {"features": features}

@@ -1,10 +1,9 @@
 """Each candidate's posterior for one request, from the published weights alone."""
 
-import math
-
 import numpy as np
 
 from stream_ts.compiled import Array, Record, kernel
+from stream_ts.learners.adaptive.beliefs import as_beta
 from stream_ts.learners.contextual.fields import unlabelled
 from stream_ts.learners.contextual.layout import ARMS, READING, SIGNALS, WEIGHTS
 from stream_ts.learners.contextual.neighbours import (
@@ -28,7 +27,6 @@ from stream_ts.learners.contextual.terms import (
 )
 from stream_ts.learners.layout import weights_in
 
-_MOST_ODDS = 20.0
 _LEAST_VARIANCE, _MOST_VARIANCE = 1e-6, 1.0
 
 
@@ -41,15 +39,6 @@ def _drop_slight(weights: Record, terms: Array) -> tuple[int, int]:
             terms[count] = terms[at]
             shared, count = shared + 1 - (terms[at].group & 1), count + 1
     return shared, count
-
-
-@kernel
-def _set_beta(posterior: Record, odds: float, variance: float, prior: Array) -> None:
-    """The Beta whose log odds have this mode and about this variance, plus the user's prior."""
-    ratio = math.exp(min(max(odds, -_MOST_ODDS), _MOST_ODDS))
-    variance = min(max(variance, _LEAST_VARIANCE), _MOST_VARIANCE)
-    posterior.alpha = (1 + ratio) / variance + prior[0]
-    posterior.beta = (1 + 1 / ratio) / variance + prior[1]
 
 
 @kernel
@@ -85,8 +74,10 @@ def score_with(
             set_signals(memory, found, arm.id, damped * odds, signals)
             odds = blended(memory, signals)
             variance *= (damped * (1 + memory.blend[ODDS])) ** 2
-        _set_beta(posteriors[index], odds, variance, arm.prior)
-        posteriors[index].unit = weights.unit
+        alpha, beta = as_beta(odds, min(max(variance, _LEAST_VARIANCE), _MOST_VARIANCE))
+        posterior = posteriors[index]
+        posterior.alpha, posterior.beta = alpha + arm.prior[0], beta + arm.prior[1]
+        posterior.unit = weights.unit
 
 
 @kernel

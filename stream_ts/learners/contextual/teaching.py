@@ -4,16 +4,15 @@ import math
 
 import numpy as np
 
-from stream_ts.choice.layout import CANDIDATE, POSTERIOR
 from stream_ts.compiled import Array, Record, kernel
 from stream_ts.learners.contextual.blending import train_blend, train_scales
 from stream_ts.learners.contextual.drift import forget
 from stream_ts.learners.contextual.fields import note, unlabelled
-from stream_ts.learners.contextual.layout import ARMS, EXAMPLES, READING, SAMPLES, SIGNALS
+from stream_ts.learners.contextual.layout import ARMS, EXAMPLES, READING, SIGNALS
 from stream_ts.learners.contextual.neighbours import locate, nearest, remember, set_signals
+from stream_ts.learners.contextual.overall import set_overall
 from stream_ts.learners.contextual.ranking import rank_fields
 from stream_ts.learners.contextual.regression import damping, observe
-from stream_ts.learners.contextual.scoring import score_with
 from stream_ts.learners.contextual.table import add_up
 from stream_ts.learners.contextual.terms import (
     arm_terms,
@@ -24,7 +23,7 @@ from stream_ts.learners.contextual.terms import (
     room_for,
     usual_words,
 )
-from stream_ts.learners.contextual.widths import best_support, fit_widths, publish_all
+from stream_ts.learners.contextual.widths import fit_widths, publish_all, support
 from stream_ts.learners.layout import arm_features_of
 from stream_ts.trial import BINARY
 
@@ -36,12 +35,10 @@ _LEAST_DISPERSION, _RECENT = 0.02, 0.998
 # A review comes after an eighth more outcomes, within these bounds.
 _SOONEST, _LATEST = 4, 2048
 # Features count as proved, and cease to, at these log Bayes factors.
-_PROVED, _UNPROVED = 2.5, 1.0
+_PROVED, _UNPROVED = 3.5, 1.5
 # With this many wins the model is used, however many tries it missed.
 _ENOUGH_WINS = 500.0
 _EXAMPLE_HALF_LIVES = 2
-# An arm's overall rate is a mean over at most this many requests, and all arms' over this many.
-_AVERAGED, _AVERAGED_IN_ALL = 64, 2048
 
 
 @kernel
@@ -115,46 +112,21 @@ def teach(
 
 
 @kernel
-def _average(experiment: Record, weights: Record) -> None:
-    """Work out each arm's rate if it were given every recent request."""
-    arms = min(experiment.arms, ARMS)
-    count = min(weights.sampled, SAMPLES, _AVERAGED, max(1, _AVERAGED_IN_ALL // arms))
-    candidates, posteriors = np.zeros(arms, CANDIDATE), np.empty(arms, POSTERIOR)
-    sums = np.zeros((arms, 3))
-    for arm in range(arms):
-        candidates[arm].arm = arm
-    for sample in weights.samples[:count]:
-        words = sample.words[: sample.features]
-        score_with(weights, arm_features_of(experiment), words, candidates, words, posteriors)
-        for arm in range(arms):
-            size = posteriors[arm].alpha + posteriors[arm].beta
-            rate = posteriors[arm].alpha / size
-            sums[arm, 0] += rate / count
-            sums[arm, 1] += rate * rate / count
-            sums[arm, 2] += rate * (1 - rate) / (size + 1) / count
-    for arm in range(arms if count else 0):
-        mean = sums[arm, 0]
-        variance = sums[arm, 2] + max(0.0, sums[arm, 1] - mean * mean) / count
-        size, overall = mean * (1 - mean) / variance, weights.arms[arm].overall
-        overall[0], overall[1] = mean * size, (1 - mean) * size
-
-
-@kernel
 def review(experiment: Record, state: Record, weights: Record) -> None:
     now, half_life, memory = experiment.clock, experiment.half_life, weights.memory
     forget(state, 2.0 ** ((state.reviewed_at - now) / half_life) if half_life else 1.0)
     for at in range(EXAMPLES if half_life else 0):
         if now - state.memory.times[at] > _EXAMPLE_HALF_LIVES * half_life:
             memory.outcomes[at].tries = memory.outcomes[at].reward = 0.0
-    support = best_support(state, weights)
+    evidence = support(state, weights)
     fit_widths(state, weights)
     publish_all(state, weights)
     rank_fields(state, weights)
-    weights.proved = memory.in_use or support > (_UNPROVED if weights.proved else _PROVED)
+    weights.proved = memory.in_use or evidence > (_UNPROVED if weights.proved else _PROVED)
     weights.in_use |= weights.proved or state.tries > state.missed or state.won > _ENOUGH_WINS
     if weights.proved:
-        _average(experiment, weights)
+        set_overall(experiment, weights)
+    pause = min(max(state.learned // 8, _SOONEST), _LATEST)
     for arm in weights.arms[: experiment.arms]:
-        arm.recent *= 1 - min(max(state.learned // 8, _SOONEST), _LATEST) / (2 * _LATEST)
-    state.reviewed_at = now
-    state.review_due = state.learned + min(max(state.learned // 8, _SOONEST), _LATEST)
+        arm.recent *= 1 - pause / (2 * _LATEST)
+    state.reviewed_at, state.review_due = now, state.learned + pause

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from stream_ts.compiled import Array, Record, kernel
+from stream_ts.learners.contextual.fields import differs
 from stream_ts.learners.contextual.gaps import BANDS, gaps_by_band
 from stream_ts.learners.contextual.layout import (
     FIELD_GROUPS,
@@ -26,20 +27,28 @@ _POWERS = np.arange(-13.0, 6.0, 1.5)
 _GRID, _ROOTS = 2**_POWERS, 2 ** (_POWERS / 2)
 _ROUNDS = 4
 
+
+def _around(centres: Array, spread: float) -> Array:
+    """For each centre, chances on the grid that are log-normal. Both are in powers of 2."""
+    chances: Array = np.exp(-(((_POWERS - centres[:, None]) / spread) ** 2) / 2)
+    return chances / np.sum(chances, axis=1, keepdims=True)
+
+
 # The kinds of group, in pairs of shared and own: intercepts; values, coarse bends and fine bends of
-# requests' fields; the same of arms' fields; crosses. Before any fitting, each kind's widths are
-# log-normal around these powers of 2, with the weight of two groups.
-_CENTRES = np.array([-2, -2, -4, -4, -5, -5, -7, -7, -4, -4, -5, -5, -7, -7, -9, -9])
-_PRESUMED = np.exp(-(((_POWERS - _CENTRES[:, None]) / 4) ** 2) / 2)
-_PRESUMED /= _PRESUMED.sum(axis=1, keepdims=True)
+# requests' fields; the same of arms' fields. Last come crosses of two fields of a request. A cross
+# with an arm's field is of one kind with arms' own weights for a value, since both are *tastes*.
+# Before any fitting, each kind's widths lie around these, with the weight of two groups.
+_PRESUMED = _around(np.array([-2, -2, -4, -4, -5, -5, -7, -7, -4, -4, -5, -5, -7, -7, -9]), 4)
 _PRESUMED_GROUPS = 2.0
-_ARM_VALUES, _ARM_CROSSES = FIRST_FIELD_GROUP + FIELD_GROUPS, len(_CENTRES) - 2
+_TASTES, _ARM_VALUES = FIRST_FIELD_GROUP + 1, FIRST_FIELD_GROUP + FIELD_GROUPS
+_PAIRS = len(_PRESUMED) - 1
 # These kinds are few weights that stand for many. Kept wide, they take an effect first.
-_LEAST = np.zeros(len(_CENTRES))
+_LEAST = np.zeros(len(_PRESUMED))
 _LEAST[OWN_INTERCEPTS], _LEAST[FIRST_FIELD_GROUP], _LEAST[_ARM_VALUES] = 0.03, 0.08, 0.1
-# Arms' own weights hide some of an arm feature's effect, which must not count against the feature.
-_HIDDEN = np.zeros(len(_CENTRES))
-_HIDDEN[_ARM_VALUES] = _HIDDEN[_ARM_CROSSES] = 0.02
+
+# If any groups set arms apart, about this many are presumed to, and with these widths.
+_MATTERING, _TELLING = 4.0, _around(np.array([-3]), 2)[0]
+_PAIR_STAKE = 0.2
 
 _STEP, _MOST_AT_FIRST, _MOST = 1.6, 0.02, 8.0
 # A handful of wins cannot justify wide priors: each one allows this much more.
@@ -53,21 +62,20 @@ def _kind(group: int) -> int:
     if group < FIRST_FIELD_GROUP:
         return group
     if group >= FIRST_CROSS_GROUP:
-        return _ARM_CROSSES + group % 2
+        return _PAIRS if group & 1 else _TASTES
     first = _ARM_VALUES if group >= FIRST_ARM_GROUP else FIRST_FIELD_GROUP
     return first + (group - FIRST_FIELD_GROUP) % FIELD_GROUPS
 
 
 @kernel
-def _log_likelihoods(bands: Array, used: Array) -> Array:
+def _log_likelihoods(bands: Array) -> Array:
     """For each group and width, against a width of 0."""
-    found = np.zeros((len(used), len(_GRID)))
-    for row in range(len(used)):
+    found = np.zeros((len(bands), len(_GRID)))
+    for row in range(len(bands)):
         for band in range(BANDS):
             count = bands[row, band, 0]
             if count:
                 precision = bands[row, band, 1] / count
-                count /= 1 + precision * _HIDDEN[_kind(used[row])]
                 for at in range(len(_GRID)):
                     ratio = precision * _GRID[at]
                     explained = bands[row, band, 2] * ratio / (1 + ratio)
@@ -130,20 +138,31 @@ def _used(state: Record) -> Array:
 
 
 @kernel
-def best_support(state: Record, weights: Record) -> float:
-    """The best log Bayes factor of any feature that sets arms apart."""
-    used, best = _used(state), -math.inf
-    likely = _log_likelihoods(gaps_by_band(state, weights, used, True), used)
+def _stake(group: int) -> float:
+    """How likely it is to set arms apart, beside other groups."""
+    if group == OWN_INTERCEPTS or not differs(group):
+        return 0.0
+    return _PAIR_STAKE if _kind(group) == _PAIRS else 1.0
+
+
+@kernel
+def support(state: Record, weights: Record) -> float:
+    """The log Bayes factor of a few features setting arms apart, against none doing so."""
+    used, stakes, total = _used(state), 2 * _MATTERING, 0.0
+    likely = _log_likelihoods(gaps_by_band(state, weights, used, True))
+    for number in used:
+        stakes += _stake(number)
     for row, number in enumerate(used):
-        if number > OWN_INTERCEPTS and (number & 1 or number >= FIRST_ARM_GROUP):
-            best = max(best, _exponentiate(likely[row], _PRESUMED[_kind(number)]))
-    return best
+        chance = _MATTERING * _stake(number) / stakes
+        factor = math.exp(min(_exponentiate(likely[row], _TELLING), 100.0))
+        total += math.log(1 - chance + chance * factor)
+    return total
 
 
 @kernel
 def fit_widths(state: Record, weights: Record) -> None:
     used = _used(state)
-    likely = _log_likelihoods(gaps_by_band(state, weights, used, False), used)
+    likely = _log_likelihoods(gaps_by_band(state, weights, used, False))
     for row in range(len(used)):
         _exponentiate(likely[row], _PRESUMED[_kind(used[row])])
     deviations = _infer(likely, used)
