@@ -2,7 +2,8 @@
 
 An arm that gets most of the traffic cannot tell what is its own from what all arms share. So the
 weights that one feature of a request has for different arms, a *family*, are compared only with
-each other, and one with no tried rival says nothing. Any other weight is compared with its group.
+each other, and one with no tried rival says nothing. Any other weight is compared with its group,
+or a slope with 0.
 """
 
 import numpy as np
@@ -32,10 +33,12 @@ def _family(site: Record) -> int:
 
 
 @kernel
-def _is_slope(weights: Record, group: int) -> bool:
+def _stands_alone(weights: Record, group: int) -> bool:
+    """A number's slope may be its group's only weight, and so may a cross that has no family."""
+    if group >= FIRST_CROSS_GROUP:
+        return not group & 1
     slot, part = divmod(group - FIRST_FIELD_GROUP, FIELD_GROUPS)
-    is_value = FIRST_FIELD_GROUP <= group < FIRST_CROSS_GROUP and part < 2
-    return bool(is_value and weights.fields[slot].name & 1)
+    return bool(group >= FIRST_FIELD_GROUP and part < 2 and weights.fields[slot].name & 1)
 
 
 @kernel
@@ -74,7 +77,7 @@ def gaps_by_band(state: Record, weights: Record, used: Array, if_alike: bool) ->
                 continue
             gap -= (sums[family, 0] - own[0]) / others
             precision = 1 / (1 / precision + 1 / others)
-        elif not _is_slope(weights, site.group):
+        elif not _stands_alone(weights, site.group):
             gap -= sums[_FAMILIES + row, 0] / max(sums[_FAMILIES + row, 1], 1e-9)
         power = (np.float32(precision).view(np.int32) >> 23) - 127
         band = min(max(int(power) // 2 + 4, 0), BANDS - 1)

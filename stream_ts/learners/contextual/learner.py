@@ -35,7 +35,7 @@ from stream_ts.trial import AMOUNT, TRIAL_REWARD
 _EXPLORATION, _OPTIMISM = 0.09, 1.0
 # An arm that has long been left aside is raised further, by this share of the adaptive learner's
 # hope for it. All of that would be too much, since the model already draws it toward the others.
-_HOPE = 0.6
+_HOPE = 0.45
 # Up to this many wins it spreads traffic as the adaptive learner would, in case the first are odd.
 _CAUTIOUS_WINS = 100.0
 _REVIEWS_A_HALF_LIFE = 8

@@ -166,7 +166,7 @@ def describe(weights: Array, arms: list[str], settings: Settings) -> dict[str, A
     bids = np.array(
         [given[arm].value * (not given[arm].paused) if arm in given else 0.0 for arm in arms]
     )
-    if not (weights[0]["proved"] and bids.any()):
+    if not (weights[0]["in_use"] and bids.any()):
         return {"features": []}
     features = _features(weights, arms, settings, bids)
     described: dict[str, Any] = {"features": features}

@@ -23,7 +23,7 @@ from stream_ts.learners.contextual.terms import (
     room_for,
     usual_words,
 )
-from stream_ts.learners.contextual.widths import fit_widths, publish_all, support
+from stream_ts.learners.contextual.widths import best_support, fit_widths, publish_all
 from stream_ts.learners.layout import arm_features_of
 from stream_ts.trial import BINARY
 
@@ -35,7 +35,7 @@ _LEAST_DISPERSION, _RECENT = 0.02, 0.998
 # A review comes after an eighth more outcomes, within these bounds.
 _SOONEST, _LATEST = 4, 2048
 # Features count as proved, and cease to, at these log Bayes factors.
-_PROVED, _UNPROVED = 3.5, 1.5
+_PROVED, _UNPROVED = 2.5, 1.0
 # With this many wins the model is used, however many tries it missed.
 _ENOUGH_WINS = 500.0
 _EXAMPLE_HALF_LIVES = 2
@@ -118,11 +118,11 @@ def review(experiment: Record, state: Record, weights: Record) -> None:
     for at in range(EXAMPLES if half_life else 0):
         if now - state.memory.times[at] > _EXAMPLE_HALF_LIVES * half_life:
             memory.outcomes[at].tries = memory.outcomes[at].reward = 0.0
-    evidence = support(state, weights)
+    support = best_support(state, weights)
     fit_widths(state, weights)
     publish_all(state, weights)
     rank_fields(state, weights)
-    weights.proved = memory.in_use or evidence > (_UNPROVED if weights.proved else _PROVED)
+    weights.proved = memory.in_use or support > (_UNPROVED if weights.proved else _PROVED)
     weights.in_use |= weights.proved or state.tries > state.missed or state.won > _ENOUGH_WINS
     if weights.proved:
         set_overall(experiment, weights)

@@ -27,28 +27,20 @@ _POWERS = np.arange(-13.0, 6.0, 1.5)
 _GRID, _ROOTS = 2**_POWERS, 2 ** (_POWERS / 2)
 _ROUNDS = 4
 
-
-def _around(centres: Array, spread: float) -> Array:
-    """For each centre, chances on the grid that are log-normal. Both are in powers of 2."""
-    chances: Array = np.exp(-(((_POWERS - centres[:, None]) / spread) ** 2) / 2)
-    return chances / np.sum(chances, axis=1, keepdims=True)
-
-
 # The kinds of group, in pairs of shared and own: intercepts; values, coarse bends and fine bends of
 # requests' fields; the same of arms' fields. Last come crosses of two fields of a request. A cross
 # with an arm's field is of one kind with arms' own weights for a value, since both are *tastes*.
-# Before any fitting, each kind's widths lie around these, with the weight of two groups.
-_PRESUMED = _around(np.array([-2, -2, -4, -4, -5, -5, -7, -7, -4, -4, -5, -5, -7, -7, -9]), 4)
+# Before any fitting, each kind's widths are log-normal around these powers of 2, with the weight of
+# two groups.
+_CENTRES = np.array([-2, -2, -4, -4, -5, -5, -7, -7, -4, -4, -5, -5, -7, -7, -9])
+_PRESUMED = np.exp(-(((_POWERS - _CENTRES[:, None]) / 4) ** 2) / 2)
+_PRESUMED /= _PRESUMED.sum(axis=1, keepdims=True)
 _PRESUMED_GROUPS = 2.0
 _TASTES, _ARM_VALUES = FIRST_FIELD_GROUP + 1, FIRST_FIELD_GROUP + FIELD_GROUPS
-_PAIRS = len(_PRESUMED) - 1
+_PAIRS = len(_CENTRES) - 1
 # These kinds are few weights that stand for many. Kept wide, they take an effect first.
-_LEAST = np.zeros(len(_PRESUMED))
+_LEAST = np.zeros(len(_CENTRES))
 _LEAST[OWN_INTERCEPTS], _LEAST[FIRST_FIELD_GROUP], _LEAST[_ARM_VALUES] = 0.03, 0.08, 0.1
-
-# If any groups set arms apart, about this many are presumed to, and with these widths.
-_MATTERING, _TELLING = 4.0, _around(np.array([-3]), 2)[0]
-_PAIR_STAKE = 0.2
 
 _STEP, _MOST_AT_FIRST, _MOST = 1.6, 0.02, 8.0
 # A handful of wins cannot justify wide priors: each one allows this much more.
@@ -138,25 +130,14 @@ def _used(state: Record) -> Array:
 
 
 @kernel
-def _stake(group: int) -> float:
-    """How likely it is to set arms apart, beside other groups."""
-    if group == OWN_INTERCEPTS or not differs(group):
-        return 0.0
-    return _PAIR_STAKE if _kind(group) == _PAIRS else 1.0
-
-
-@kernel
-def support(state: Record, weights: Record) -> float:
-    """The log Bayes factor of a few features setting arms apart, against none doing so."""
-    used, stakes, total = _used(state), 2 * _MATTERING, 0.0
+def best_support(state: Record, weights: Record) -> float:
+    """The best log Bayes factor of any feature that sets arms apart."""
+    used, best = _used(state), -math.inf
     likely = _log_likelihoods(gaps_by_band(state, weights, used, True))
-    for number in used:
-        stakes += _stake(number)
     for row, number in enumerate(used):
-        chance = _MATTERING * _stake(number) / stakes
-        factor = math.exp(min(_exponentiate(likely[row], _TELLING), 100.0))
-        total += math.log(1 - chance + chance * factor)
-    return total
+        if number > OWN_INTERCEPTS and differs(number):
+            best = max(best, _exponentiate(likely[row], _PRESUMED[_kind(number)]))
+    return best
 
 
 @kernel
