@@ -78,6 +78,36 @@ def test_a_new_arm_starts_from_arms_like_it():
     )  # 1/3 by luck.
 
 
+def test_it_matches_a_number_of_the_request_with_a_number_of_the_arm():
+    leans = {str(arm): arm / 20 - 1 for arm in range(41)}
+    site = Site(arms={arm: {"features": {"lean": lean}} for arm, lean in leans.items()})
+    seen = site.run(
+        1500,
+        lambda features, arm: 0.3 + 0.25 * features["lean"] * leans[arm],
+        lambda chance: {"lean": chance.uniform(-1, 1)},
+    )
+    matches = [features["lean"] * leans[made["arm"]] for features, made in seen[-500:]]
+    assert sum(matches) / len(matches) > 0.35  # 0.5 at best, and 0 by luck.
+
+
+def copies(chance):
+    return dict.fromkeys("stuvwxyz", chance.choice("ab"))
+
+
+def test_features_that_stand_in_for_each_other_are_reported():
+    site = Site(arms=["a", "b"])
+    site.run(1000, favouring(lambda features: features["x"], 1, 0), copies)
+    assert {one["name"] for one in site.report()["features"]} == set("stuvwxyz")
+
+
+def test_an_arm_shown_only_where_it_wins_is_not_said_to_win_everywhere():
+    site = Site(arms=["a", "b"])
+    site.run(1000, favouring(lambda features: features["x"], 1, 0), copies)
+    for arm in site.report()["arms"].values():
+        assert arm["low"] < 0.5 < arm["high"]
+        assert arm["mean"] == pytest.approx(0.5, abs=0.15)
+
+
 def test_features_of_an_arm_for_one_request_count():
     def affinities(chance):
         return {arm: chance.random() for arm in "abc"}

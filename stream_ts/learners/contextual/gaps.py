@@ -20,6 +20,8 @@ from stream_ts.learners.contextual.layout import (
 
 _FAMILIES = 1 << 16
 BANDS = 12
+# Arms whose slopes differ are tried at different ends of the number, so a test discounts slopes.
+_SLOPE_WORTH = 0.25
 
 
 @kernel
@@ -77,6 +79,8 @@ def gaps_by_band(state: Record, weights: Record, used: Array, if_alike: bool) ->
                 continue
             gap -= (sums[family, 0] - own[0]) / others
             precision = 1 / (1 / precision + 1 / others)
+            if if_alike and site.group & 1 and _stands_alone(weights, site.group):
+                precision *= _SLOPE_WORTH
         elif not _stands_alone(weights, site.group):
             gap -= sums[_FAMILIES + row, 0] / max(sums[_FAMILIES + row, 1], 1e-9)
         power = (np.float32(precision).view(np.int32) >> 23) - 127

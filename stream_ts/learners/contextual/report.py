@@ -24,7 +24,7 @@ from stream_ts.learners.contextual.scoring import score_with
 _FIELDS, _PAIRS, _FEWEST_REQUESTS = 12, 4096, 8
 # Among arms that are level, any noise changes the choice. So a feature is listed only if, for this
 # share of requests or half of those that it changes, its arm leads by so many standard deviations.
-_SURE_SHARE, _SURE = 0.05, 1.5
+_SURE_SHARE, _SURE, _SURE_IF_PROVED = 0.05, 2.5, 1.5
 _LEAST_IMPORTANCE = 0.02
 _VALUES, _RANGES = 8, 4
 
@@ -101,13 +101,13 @@ def _leading(fields: Array, labels: dict[int, str]) -> list[int]:
     return [name for name in named["name"][:_FIELDS].tolist() if name in labels]
 
 
-def _importance(expected: Array, changed: Array) -> float:
+def _importance(expected: Array, changed: Array, sure: float) -> float:
     """The share of requests whose best arm has changed, or 0 if that may be noise."""
     (means, variances), rows = expected, np.arange(expected.shape[1])
     best, other = means.argmax(1), changed[0].argmax(1)
     doubt = np.sqrt(variances[rows, best] + variances[rows, other])
     lead = means[rows, best] - means[rows, other]
-    is_sure = lead > doubt * _SURE
+    is_sure = lead > doubt * sure
     share = float(np.mean(other != best))
     return share * bool(
         share >= _LEAST_IMPORTANCE and is_sure.mean() >= min(_SURE_SHARE, share / 2)
@@ -132,7 +132,7 @@ def _features(weights: Array, arms: list[str], settings: Settings, bids: Array) 
         return _worths(weights, _packed(usual), _packed(requests), _packed(own), bids)
 
     def of_request(name: int, rows: _Rows, before: Array) -> float:
-        return _importance(before, worths(usual, _passed_round(rows, name), own))
+        return _importance(before, worths(usual, _passed_round(rows, name), own), sure)
 
     def alone(name: int) -> float:
         rows = [[word for word in row if word >> VALUE_BITS == name] for row in requests]
@@ -140,20 +140,19 @@ def _features(weights: Array, arms: list[str], settings: Settings, bids: Array) 
 
     def of_arm(name: int) -> float:
         changed = worths(_passed_round(usual, name), requests, _passed_round(own, name))
-        return _importance(expected, changed)
+        return _importance(expected, changed, sure)
 
     def entry(name: int, side: str, importance: float) -> dict[str, Any]:
         about = {"name": labels[name], "kind": "number" if name & 1 else "category", "of": side}
         values = _by_value(name, requests, best, labels) if side == "request" else []
         return about | {"importance": importance, "values": values}
 
-    expected = worths(usual, requests, own)
+    expected, sure = worths(usual, requests, own), _SURE_IF_PROVED if model["proved"] else _SURE
     best = [arms[arm] for arm in expected[0].argmax(1)]
     names = _leading(model["fields"][:REQUEST_FIELDS], labels)
     shares = {(name, "request"): of_request(name, requests, expected) for name in names}
-    if not any(shares.values()) and _importance(
-        expected, worths(usual, requests[1:] + requests[:1], own)
-    ):
+    swapped = worths(usual, requests[1:] + requests[:1], own)
+    if not any(shares.values()) and _importance(expected, swapped, _SURE):
         shares = {(name, "request"): alone(name) for name in names}
     for name in _leading(model["fields"][REQUEST_FIELDS:], labels):
         shares[name, "arm"] = of_arm(name)

@@ -131,11 +131,11 @@ def _used(state: Record) -> Array:
 
 @kernel
 def best_support(state: Record, weights: Record) -> float:
-    """The best log Bayes factor of any feature that sets arms apart."""
+    """The best log Bayes factor of any feature that sets arms apart and is in use."""
     used, best = _used(state), -math.inf
     likely = _log_likelihoods(gaps_by_band(state, weights, used, True))
     for row, number in enumerate(used):
-        if number > OWN_INTERCEPTS and differs(number):
+        if number > OWN_INTERCEPTS and differs(number) and weights.widths[number] > 0:
             best = max(best, _exponentiate(likely[row], _PRESUMED[_kind(number)]))
     return best
 
