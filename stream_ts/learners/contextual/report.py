@@ -2,7 +2,7 @@
 
 A feature's importance is the share of recent requests whose best arm changes when its values are
 passed round among those requests, or for an arm's feature, among the arms. Where features stand in
-for each other so well that none has any, each is tried as if requests had no other.
+for each other so well that none has any, it is how well each alone tells the best arm.
 """
 
 from collections import Counter, defaultdict
@@ -22,10 +22,11 @@ from stream_ts.learners.contextual.scoring import score_with
 
 # At most this many fields of each side are tried, and each on this many pairs of request and arm.
 _FIELDS, _PAIRS, _FEWEST_REQUESTS = 12, 4096, 8
-# Among arms that are level, any noise changes the choice. So a feature is listed only if, for this
-# share of requests or half of those that it changes, its arm leads by so many standard deviations.
-_SURE_SHARE, _SURE, _SURE_IF_PROVED = 0.05, 2.5, 1.5
-_LEAST_IMPORTANCE = 0.02
+# Among arms that are level, any noise changes the choice. So a feature is listed only if its arm
+# leads by the first number of standard deviations for half of the requests that it changes, or by
+# the second for this share of all requests.
+_SURE, _VERY_SURE, _SURE_SHARE = 1.5, 2.5, 0.05
+_LEAST_IMPORTANCE, _LEAST_TOLD = 0.02, 0.25
 _VALUES, _RANGES = 8, 4
 
 _Rows = list[list[int]]
@@ -101,17 +102,24 @@ def _leading(fields: Array, labels: dict[int, str]) -> list[int]:
     return [name for name in named["name"][:_FIELDS].tolist() if name in labels]
 
 
-def _importance(expected: Array, changed: Array, sure: float) -> float:
+def _importance(expected: Array, changed: Array) -> float:
     """The share of requests whose best arm has changed, or 0 if that may be noise."""
     (means, variances), rows = expected, np.arange(expected.shape[1])
     best, other = means.argmax(1), changed[0].argmax(1)
     doubt = np.sqrt(variances[rows, best] + variances[rows, other])
     lead = means[rows, best] - means[rows, other]
-    is_sure = lead > doubt * sure
     share = float(np.mean(other != best))
-    return share * bool(
-        share >= _LEAST_IMPORTANCE and is_sure.mean() >= min(_SURE_SHARE, share / 2)
-    )
+    is_sure = np.mean(lead > _SURE * doubt) >= share / 2
+    is_sure |= np.mean(lead > _VERY_SURE * doubt) >= _SURE_SHARE
+    return share * bool(share >= _LEAST_IMPORTANCE and is_sure)
+
+
+def _told_alone(values: list[Any], best: list[str]) -> float:
+    """The share of requests whose best arm a field's values tell, beyond the commonest arm's."""
+    usual = max(Counter(best).values()) / len(best)
+    gain: float = sum(one["requests"] * (one["share"] - usual) for one in values)
+    gain /= max(1.0, sum(one["requests"] for one in values))
+    return gain * (gain >= _LEAST_TOLD * (1 - usual))
 
 
 def _features(weights: Array, arms: list[str], settings: Settings, bids: Array) -> list[Any]:
@@ -131,33 +139,27 @@ def _features(weights: Array, arms: list[str], settings: Settings, bids: Array) 
     def worths(usual: _Rows, requests: _Rows, own: _Rows) -> Array:
         return _worths(weights, _packed(usual), _packed(requests), _packed(own), bids)
 
-    def of_request(name: int, rows: _Rows, before: Array) -> float:
-        return _importance(before, worths(usual, _passed_round(rows, name), own), sure)
+    expected = worths(usual, requests, own)
+    best = [arms[arm] for arm in expected[0].argmax(1)]
 
-    def alone(name: int) -> float:
-        rows = [[word for word in row if word >> VALUE_BITS == name] for row in requests]
-        return of_request(name, rows, worths(usual, rows, own))
-
-    def of_arm(name: int) -> float:
-        changed = worths(_passed_round(usual, name), requests, _passed_round(own, name))
-        return _importance(expected, changed, sure)
-
-    def entry(name: int, side: str, importance: float) -> dict[str, Any]:
+    def entry(name: int, side: str, changed: Array) -> dict[str, Any]:
         about = {"name": labels[name], "kind": "number" if name & 1 else "category", "of": side}
         values = _by_value(name, requests, best, labels) if side == "request" else []
-        return about | {"importance": importance, "values": values}
+        return about | {"importance": _importance(expected, changed), "values": values}
 
-    expected, sure = worths(usual, requests, own), _SURE_IF_PROVED if model["proved"] else _SURE
-    best = [arms[arm] for arm in expected[0].argmax(1)]
-    names = _leading(model["fields"][:REQUEST_FIELDS], labels)
-    shares = {(name, "request"): of_request(name, requests, expected) for name in names}
-    swapped = worths(usual, requests[1:] + requests[:1], own)
-    if not any(shares.values()) and _importance(expected, swapped, _SURE):
-        shares = {(name, "request"): alone(name) for name in names}
-    for name in _leading(model["fields"][REQUEST_FIELDS:], labels):
-        shares[name, "arm"] = of_arm(name)
-    found = [entry(*key, share) for key, share in shares.items() if share]
-    return sorted(found, key=lambda feature: -feature["importance"])
+    found = [
+        entry(name, "request", worths(usual, _passed_round(requests, name), own))
+        for name in _leading(model["fields"][:REQUEST_FIELDS], labels)
+    ]
+    together = _importance(expected, worths(usual, requests[1:] + requests[:1], own))
+    if together and not any(one["importance"] for one in found):
+        for one in found:
+            one["importance"] = _told_alone(one["values"], best)
+    found += [
+        entry(name, "arm", worths(_passed_round(usual, name), requests, _passed_round(own, name)))
+        for name in _leading(model["fields"][REQUEST_FIELDS:], labels)
+    ]
+    return sorted((one for one in found if one["importance"]), key=lambda one: -one["importance"])
 
 
 def describe(weights: Array, arms: list[str], settings: Settings) -> dict[str, Any]:
