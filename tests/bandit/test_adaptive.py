@@ -208,3 +208,13 @@ def test_an_arm_that_never_wins_is_soon_left_alone(seed):
     assert site.of("low")["c"] == 0
     site.visit({"a": 0.05, "b": 0.04}, 195)
     assert site.of("selections")["c"] < 350
+
+
+def test_a_second_wave_of_rewards_counts_though_the_first_seemed_to_be_all():
+    site = Site(["a", "b"], floor=0.5, window="3h")
+    site.visit({"a": 0.2, "b": 0.2}, 20)
+    before = site.of("mean")["b"]
+    first = site.send(*(event("request", id=f"w{number}") for number in range(1000)))
+    site.visit({"a": 0.2, "b": 0.2}, 20)
+    site.send(*(event("reward", id=one["id"]) for one in first if one["arm"] == "b"))
+    assert site.of("mean")["b"] > 1.3 * before

@@ -7,7 +7,8 @@ import math
 
 from stream_ts.arrays import clear
 from stream_ts.compiled import Array, Record, kernel
-from stream_ts.learners.adaptive.layout import EPOCHS
+from stream_ts.learners.adaptive.beliefs import as_beta, as_log_odds
+from stream_ts.learners.adaptive.layout import EPOCHS, FILTERS
 from stream_ts.learners.delay import delay_bin
 
 # An epoch holds this many wins at first, and more as the experiment ages or has many arms.
@@ -101,16 +102,29 @@ def add_tries(
 
 
 @kernel
-def add_wins(state: Record, arm: Record, time: int, delay: int, wins: float) -> None:
-    """The rare win that comes after its epoch has left the queue is not learned from.
+def _credit(arm: Record, wins: float) -> None:
+    """Turn losses that the stored beliefs have taken into wins."""
+    for index in range(FILTERS if arm.first_variance > 0 else 0):
+        one = arm.beliefs[index]
+        alpha, beta = as_beta(one.mean, one.variance)
+        one.mean, one.variance = as_log_odds(alpha + wins, max(beta - wins, beta / 2))
 
-    That costs all arms alike. In a later epoch it would favour those that were shown most before.
+
+@kernel
+def add_wins(state: Record, arm: Record, time: int, delay: int, wins: float) -> None:
+    """A win that comes after its epoch has left the queue goes straight to the stored beliefs.
+
+    In a later epoch it would favour the arms that were shown most before. There are many such wins
+    in the first window if rewards come in two waves.
     """
-    if state.queued == 0 or (time < state.epochs[0].start and 0 < state.waited <= delay):
+    if state.queued == 0:
         return
-    index = _epoch_at(state, time)
-    state.epochs[index].wins += wins
-    arm.wins[index] += wins
+    if time < state.epochs[0].start and 0 < state.waited <= delay:
+        _credit(arm, wins)
+    else:
+        index = _epoch_at(state, time)
+        state.epochs[index].wins += wins
+        arm.wins[index] += wins
     state.moved += wins
     state.wins += wins
 

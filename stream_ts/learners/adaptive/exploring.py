@@ -26,7 +26,7 @@ _CROWDING = (1.5, 0.75)
 _NEAREST, _PROVING = 0.3, 1.2
 _MOST_HOPE = 10.0
 # Where arms come and go, what is learned is of use for less long. This share of optimism stays.
-_LEAST_LASTING = 0.5
+_LEAST_LASTING = 0.65
 # Early in the first window, traffic stays even until there are about this many wins.
 _HANDFUL = 12.0
 # An arm with enough tries in flight is marked down by this many standard deviations.
