@@ -27,6 +27,9 @@ _NEAREST, _PROVING = 0.3, 1.2
 _MOST_HOPE = 10.0
 # Where arms come and go, what is learned is of use for less long. This share of optimism stays.
 _LEAST_LASTING = 0.65
+# In slates, arms are compared fairly only if they change places. So from about the second figure's
+# wins on, traffic worth the first's is shuffled each time that wins grow e-fold: 2% at most.
+_SHUFFLED_WINS, _SHUFFLING_FROM = 30.0, 200.0
 # Early in the first window, traffic stays even until there are about this many wins.
 _HANDFUL = 12.0
 # An arm with enough tries in flight is marked down by this many standard deviations.
@@ -69,6 +72,9 @@ def set_policy(experiment: Record, state: Record, now: int, policy: Record) -> N
         policy.exploration = _with_age((first, _EXPLORATION[1]), state, playing)
         lasting = max(math.sqrt(playing / max(ever, 1)), _LEAST_LASTING)
         policy.optimism = lasting * _with_age(_OPTIMISM, state, playing)
+        if experiment.slate_tries[0] + experiment.slate_tries[1] > 0:
+            shuffled = _SHUFFLED_WINS * state.wins**2 / (state.wins + _SHUFFLING_FROM) ** 3
+            policy.uniform = max(policy.uniform, shuffled)
         policy.uniform = max(policy.uniform, _cautious_share(experiment, state, now))
 
 
