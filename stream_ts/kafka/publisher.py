@@ -70,7 +70,7 @@ class Publisher:
     are noted only while someone waits.
     """
 
-    def __init__(self, connection: Connection, linger_ms: int = 0) -> None:
+    def __init__(self, connection: Connection, linger_ms: float = 0) -> None:
         """A record waits up to `linger_ms` for others, which saves CPU here and on the broker."""
         self.queues: dict[tuple[str, int], Queue] = {}
         self.backlog_bytes = 0

@@ -9,6 +9,10 @@ from stream_ts.engine.routing import home_of
 from stream_ts.errors import StreamTsError
 from stream_ts.kafka.publisher import Publisher, Queue
 
+# With this much undelivered, requests gather until the next look at deliveries, about a millisecond
+# later. Each write costs as much CPU as several requests.
+_BUSY_BYTES = 2000
+
 
 class _Awaited(NamedTuple):
     """A partition's first `records`."""
@@ -41,7 +45,7 @@ class Arrivals:
         """
         key = home_of(experiment, self._partitions), timeout_s
         if (arrival := self._gathering.get(key)) is None:
-            if not self._gathering:
+            if not self._gathering and not self._is_busy():
                 self._loop.call_soon(self._send)
             arrival = self._gathering[key] = self._loop.create_future()
         return arrival
@@ -52,6 +56,9 @@ class Arrivals:
             return False
         queue = self._publisher.queues[self._topic, home]
         return self._stuck[home] == queue.delivered < queue.put
+
+    def _is_busy(self) -> bool:
+        return bool(self._awaited) and self._publisher.backlog_bytes > _BUSY_BYTES
 
     def _send(self) -> None:
         gathered, self._gathering, now = self._gathering, {}, time.monotonic()
@@ -67,7 +74,10 @@ class Arrivals:
             while self._awaited:
                 await self._publisher.next_look()
                 self._awaited = [one for one in self._awaited if not self._settle(one)]
+                if self._gathering:
+                    self._send()
         except StreamTsError as error:
+            self._send()
             while self._awaited:
                 self._awaited.pop().arrival.set_exception(error)
 

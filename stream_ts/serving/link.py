@@ -25,7 +25,7 @@ BUFFER_BYTES = 128 * 1024 * 1024
 REMEMBERED = 200_000  # Ids, and as many users.
 _RETRY_S = _STICKY_LOOK_S = 1
 _LISTEN_S = 10
-_LINGER_MS = 1  # Lets the records of one handover leave together.
+_LINGER_MS = 0.3  # Lets the records of one handover leave together.
 
 
 class Link:
