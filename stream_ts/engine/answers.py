@@ -83,7 +83,7 @@ def read_answers(
 def _columns(records: Array) -> Iterable[Sequence[Any]]:
     """Many records turn into Python's numbers three times as fast a column at a time."""
     if len(records) < _FEW:
-        return zip(*records.tolist(), strict=False)
+        return zip(*records.tolist())  # noqa: B905
     return [records[name].tolist() for name in records.dtype.names or ()]
 
 

@@ -17,7 +17,7 @@ from stream_ts.choice.offer import hash_of_user
 from stream_ts.engine import folding, parked
 from stream_ts.engine.adjusting import adjust
 from stream_ts.engine.answers import UNFORESEEN, read_answers
-from stream_ts.engine.batch import Batch, Outputs
+from stream_ts.engine.batch import Batch, Origin, Outputs
 from stream_ts.engine.entry import Entry
 from stream_ts.engine.experiments import Experiments
 from stream_ts.engine.inspector import Inspector
@@ -51,6 +51,10 @@ from stream_ts.model.model import Model, report_of
 log = logging.getLogger(__name__)
 
 _NOT_TRAFFIC = frozenset((Experiment, Adjust, Reset, Delete, Forget, Tick, Rules))
+
+
+def _by_index(index: int) -> Origin:
+    return {"index": index}
 
 
 class Engine:
@@ -94,9 +98,8 @@ class Engine:
         """Apply events given as dicts. Returns "decision" and "reject" dicts, in order."""
         if isinstance(events, dict):
             raise TypeError("process takes a list of events: put a single event in a list")
-        outputs = self.feed(
-            Batch(*codec.from_objects(list(events)), lambda index: {"index": index})
-        )
+        raws, decoded = codec.from_objects(list(events))
+        outputs = self.feed(Batch(raws, decoded, _by_index))
         made: list[Any] = outputs.decisions
         if outputs.rejects:
             both = zip(outputs.decided + outputs.rejected, made + outputs.rejects, strict=True)
@@ -160,6 +163,7 @@ class Engine:
             is_control = type(event) in _NOT_TRAFFIC
             if is_control or self._may_fold(event, times[index]):
                 self._run(program, batch, times, start, outputs)
+                program.clear()
                 start = index + is_control
                 if not is_control:
                     entry = self.experiments.find(event.experiment)
@@ -217,7 +221,7 @@ class Engine:
     def _run(
         self, program: Program, batch: Batch, times: Sequence[int], start: int, outputs: Outputs
     ) -> None:
-        """Run and empty a program, whose first operation is for the event at `start`."""
+        """Run a program, whose first operation is for the event at `start`."""
         if not program.ids:
             return
         end, entries = start + len(program.ids), self.experiments.numbered
@@ -226,7 +230,6 @@ class Engine:
             if self._recording:
                 self._record((program, batch, start))
         self._inspector.inspect(batch, times, start, end, program.doubted)
-        program.clear()
 
     def _record(self, run: tuple[Program, Batch, int] | None) -> None:
         if self._recording:

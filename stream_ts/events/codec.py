@@ -75,7 +75,7 @@ def _invalid(raw: bytes, cause: str) -> Refused:
 def decode_all(raws: Sequence[Any], rules: int = RULES) -> list[Event | Refused]:
     """`decode` for each record, without a Python call for each when all are sound."""
     try:
-        if max(map(len, raws), default=0) <= limits.EVENT_BYTES:
+        if raws and max(map(len, raws)) <= limits.EVENT_BYTES:
             return list(map(_decode if rules == RULES else first_rules.decode, raws))
     except UNREADABLE:
         pass

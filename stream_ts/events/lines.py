@@ -8,23 +8,24 @@ from itertools import chain
 
 from stream_ts.errors import StreamTsError
 
-_BLOCK_BYTES = 512 * 1024
 _WIDE_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 
 
-def line_blocks(stream: BufferedIOBase, longest: int) -> Iterator[list[bytes]]:
+def line_blocks(
+    stream: BufferedIOBase, longest: int, block_bytes: int = 2 * 1024 * 1024
+) -> Iterator[list[bytes]]:
     """The whole lines of each read. One longer than `longest` may be cut, but stays longer."""
     rest = b""
-    for chunk in _in_utf8(stream):
+    for chunk in _in_utf8(stream, block_bytes):
         *lines, rest = (rest + chunk).split(b"\n")
         rest = rest[: longest + 1]
         yield lines
     yield [rest]
 
 
-def _in_utf8(stream: BufferedIOBase) -> Iterator[bytes]:
+def _in_utf8(stream: BufferedIOBase, block_bytes: int) -> Iterator[bytes]:
     """UTF-8 is not decoded here, so that a bad byte spoils only its own line."""
-    chunks = iter(lambda: stream.read1(_BLOCK_BYTES), b"")
+    chunks = iter(lambda: stream.read1(block_bytes), b"")
     first = next(chunks, b"")
     if not first.startswith(_WIDE_MARKS):
         yield from chain([first.removeprefix(codecs.BOM_UTF8)], chunks)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from stream_ts.events import lines
 from stream_ts.offline import spool
 from tests.offline.logs import START, counts, event, invoke, played, read, replayed, tick, write
 
@@ -28,7 +27,7 @@ def varied(number):
 def test_a_log_verifies_and_gives_its_engines_report_wherever_it_is_cut(
     path, monkeypatch, marked, block_bytes
 ):
-    monkeypatch.setattr(lines, "_BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr("stream_ts.offline.logs.log._BLOCK_BYTES", block_bytes)
     log, engine = played(marked=marked, asking=varied, holdout={"arm": "a", "share": 0.1})
     done = invoke("replay", write(path, log), "--json", "--verify")
     report = json.loads(done.stdout)
@@ -43,7 +42,7 @@ def test_a_log_verifies_and_gives_its_engines_report_wherever_it_is_cut(
 
 
 def test_a_decision_that_follows_its_request_is_what_happened(path, monkeypatch):
-    monkeypatch.setattr(lines, "_BLOCK_BYTES", 300)
+    monkeypatch.setattr("stream_ts.offline.logs.log._BLOCK_BYTES", 300)
     requests = [event("request", 1, number) for number in range(40)]
     decisions = [event("decision", 2, str(number), arm="b") for number in range(40)]
     report = replayed(write(path, [EXPERIMENT, *requests, *decisions, event("click", 3, 7)]))
@@ -72,7 +71,7 @@ def test_lines_out_of_time_order_give_the_same_report_as_sorted_ones(path, monke
 
 
 def test_an_export_whose_lines_break_its_ticks_is_refused(path, monkeypatch):
-    monkeypatch.setattr(lines, "_BLOCK_BYTES", 200)
+    monkeypatch.setattr("stream_ts.offline.logs.log._BLOCK_BYTES", 200)
     log, _ = played(20)
     late = [event("click", START + 1, "r0")] * 9
     done = invoke("replay", write(path, log + late), fails=True)

@@ -27,7 +27,8 @@ from stream_ts.offline.logs.pairing import Pairer, take_marked
 from stream_ts.offline.logs.stretch import Stretch
 from stream_ts.offline.spool import in_lists, sorted_on_disk
 
-_STRETCH_LINES = 16_384
+# Small enough for a stretch's objects to stay in the processor's cache.
+_BLOCK_BYTES, _STRETCH_LINES = 256 * 1024, 2048
 _NO_TIMES = np.empty(0)
 # An export spells out the bytes of an unreadable record, at up to six characters each.
 _EXPORT_LINE_BYTES = 7 * limits.REJECT_BYTES
@@ -86,7 +87,7 @@ class Log:
         stream: Any
         with opened(self.path) as (stream, share):
             # The buffer makes each read a whole block, also of a gzipped file.
-            for raws in line_blocks(BufferedReader(stream), self._longest):
+            for raws in line_blocks(BufferedReader(stream), self._longest, _BLOCK_BYTES):
                 lines = np.arange(count + 1, (count := count + len(raws)) + 1)
                 if not all(raws) or any(map(bytes.isspace, raws)):
                     filled = list(map(bool, map(bytes.strip, raws)))
