@@ -6,6 +6,7 @@ both as delivered. So one record goes to a partition alone, and the rest follow 
 """
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -38,6 +39,9 @@ _SETTINGS = {
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.001, 0.05
 # A broker forgets an idle producer after producer.id.expiration.ms, which is a day by default.
 _REMEMBERED_S = 60
+# With this many of a partition's records unacknowledged, librdkafka sends no more of them. If it
+# has been given more, its thread spins until it may.
+_IN_FLIGHT = 5
 
 
 class _Run(NamedTuple):
@@ -70,8 +74,12 @@ class Publisher:
     are noted only while someone waits.
     """
 
-    def __init__(self, connection: Connection, linger_ms: float = 0) -> None:
-        """A record waits up to `linger_ms` for others, which saves CPU here and on the broker."""
+    def __init__(self, connection: Connection, linger_ms: float = 0, paced: bool = False) -> None:
+        """A record waits up to `linger_ms` for others, which saves CPU here and on the broker.
+
+        If `paced`, records that librdkafka would not send yet are held here.
+        """
+        self._most_in_flight = _IN_FLIGHT if paced else math.inf
         self.queues: dict[tuple[str, int], Queue] = {}
         self.backlog_bytes = 0
         self._connection = connection
@@ -120,17 +128,21 @@ class Publisher:
         if self._failure:
             return
         place = topic, partition
-        if place not in self._held and time.time() < queue.known_until:
+        if place not in self._held and self._is_clear(queue):
             self._produce(place, _Run(keys, values, queue.put, queue.put_bytes))
             return
         held = self._held.setdefault(place, [])
         held.append(_Run(list(keys), list(values), queue.put, queue.put_bytes))
         self._release(place)
 
+    def _is_clear(self, queue: Queue) -> bool:
+        in_flight = queue.produced - queue.delivered
+        return in_flight < self._most_in_flight and time.time() < queue.known_until
+
     def _release(self, place: tuple[str, int]) -> None:
         """Produce all of a partition's held records if the broker knows us, or else one alone."""
         queue, held = self.queues[place], self._held[place]
-        if time.time() < queue.known_until:
+        if self._is_clear(queue):
             for run in held:
                 self._produce(place, run)
             held.clear()

@@ -55,7 +55,8 @@ class Link:
         async with AsyncExitStack() as stack:
             await asyncio.to_thread(check_access, self.connection, read, written)
             await stack.enter_async_context(self.feed)
-            publisher = await stack.enter_async_context(Publisher(self.connection, _LINGER_MS))
+            publisher = Publisher(self.connection, _LINGER_MS, paced=True)
+            await stack.enter_async_context(publisher)
             partitions = self.feed.partition_count
             self.outbox = Outbox(publisher, topics.events, partitions, self._buffer_bytes)
             stack.callback(self._answers.close)
