@@ -76,7 +76,7 @@ class Entry:
             self.bandit.set_arm_features(arm_features(settings, self.profile.arms))
 
     def arm(self, name: Name) -> int:
-        if (number := self.arms.get(text(name))) is None:
+        if (number := self.arms.get(name if type(name) is str else text(name))) is None:
             raise Refused("unknown_arm", f"experiment {self.name!r} has no arm {text(name)!r}")
         return number
 

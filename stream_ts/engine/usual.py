@@ -1,6 +1,6 @@
 """Write the commonest events as `program.py` would, in a fraction of the time.
 
-Those are requests with no user or candidates, and wins and losses that give their decision's id.
+Those are requests and decisions with no user or candidates, and wins and losses that give an id.
 Whatever is new to its experiment, or is to be refused, is left to `Program`.
 """
 
@@ -16,7 +16,7 @@ from stream_ts.engine.entry import Entry
 from stream_ts.engine.layout import Operation, pack
 from stream_ts.engine.program import Program, pack_slot
 from stream_ts.errors import Refused
-from stream_ts.events.messages import Click, Request, Reward
+from stream_ts.events.messages import Click, Decision, Request, Reward
 from stream_ts.events.values import text
 from stream_ts.learners.layout import ROOT
 
@@ -36,12 +36,15 @@ def write_usual(program: Program, entries: Mapping[str, Entry], batch: Batch) ->
             is_bare = event.user is event.candidates is event.proposal is None
             if entry is not None and is_bare:
                 if not (event.eligible is event.count is event.segment is event.features is None):
-                    operation = _request(program, entry, event, logged.get(index))
+                    operation = _asked(program, entry, event, logged.get(index))
                 elif index not in logged:
                     operation = entry.plain
                 elif slot := _slot(entry, logged[index]):
                     add_operands(slot)
                     operation = entry.logged
+        elif kind is Decision:
+            if event.user is event.candidates is None and (entry := known(event.experiment)):
+                operation = _asked(program, entry, event, event)
         elif (kind is Reward or kind is Click) and (entry := known(event.experiment)):
             operation = _reward(entry, event)
         if operation is None:
@@ -51,7 +54,8 @@ def write_usual(program: Program, entries: Mapping[str, Entry], batch: Batch) ->
             add_id(event.id if type(event.id) is str else text(event.id))
 
 
-def _request(program: Program, entry: Entry, event: Any, logged: Any) -> bytes | None:
+def _asked(program: Program, entry: Entry, event: Any, logged: Any) -> bytes | None:
+    """For a request and any decision logged for it, or for a decision and itself."""
     if (slot := _slot(entry, logged) if logged else b"") is None:
         return None
     if (segment := ROOT if event.segment is None else entry.segments.get(event.segment)) is None:
@@ -65,10 +69,11 @@ def _request(program: Program, entry: Entry, event: Any, logged: Any) -> bytes |
             operands += request_words(event.features, event.segment, scored, labelled)
         except Refused:
             return None
-        if event.features:
-            program.echoed[len(program.ids)] = event
+    if event.features and event is not logged:
+        program.echoed[len(program.ids)] = event
     program.operands.append(operands + slot)
-    return _packed_request(entry.number, segment, event.count, arms, len(operands), len(slot))
+    kind, count = (layout.RECORD, None) if event is logged else (layout.REQUEST, event.count)
+    return _packed_asked(kind, entry.number, segment, count, arms, len(operands), len(slot))
 
 
 def _slot(entry: Entry, decision: Any) -> bytes | None:
@@ -89,11 +94,11 @@ def _reward(entry: Entry, event: Any) -> bytes | None:
 
 
 @lru_cache(_SHAPES_KEPT)
-def _packed_request(
-    experiment: int, segment: int, count: int | None, arms: int, size: int, slot: int
+def _packed_asked(
+    kind: int, experiment: int, segment: int, count: int | None, arms: int, size: int, slot: int
 ) -> bytes:
     """Lengths are in bytes. `size` is that of its eligible `arms` and its features together."""
-    one = Operation(kind=layout.REQUEST, experiment=experiment, segment=segment, count=count or 0)
+    one = Operation(kind=kind, experiment=experiment, segment=segment, count=count or 0)
     one.eligible, one.features, one.words = arms // 8, (size - arms) // 8, (size + slot) // 8
     one.given = int(slot > 0)
     return pack(one)
