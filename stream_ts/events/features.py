@@ -28,6 +28,8 @@ DEPTH = 16
 
 VALUE_BITS = 40
 LABEL_BYTES = 63
+# The words of this many recent categories are kept, if they are no longer than this.
+_KEPT, _KEPT_CHARS = 8192, 64
 
 _float64 = struct.Struct("<d").pack
 _Value = str | float
@@ -103,30 +105,34 @@ def word(name: str, value: _Value) -> bytes:
     return _float64(value)[3:] + _name_bits(name)[1]
 
 
+@lru_cache(maxsize=_KEPT)
+def _label(text: str) -> bytes:
+    return text.replace("\0", " ").encode()[:LABEL_BYTES] + b"\0"
+
+
 def _labels(pairs: list[tuple[str, _Value]]) -> bytes:
-    texts = (part if isinstance(part, str) else "" for pair in pairs for part in pair)
-    labels = b"".join(text.replace("\0", " ").encode()[:LABEL_BYTES] + b"\0" for text in texts)
+    texts = [part[:LABEL_BYTES] if isinstance(part, str) else "" for pair in pairs for part in pair]
+    labels = b"".join(map(_label, texts))
     return labels + bytes(-len(labels) % 8) + len(pairs).to_bytes(8, "little")
+
+
+_kept_word = lru_cache(maxsize=_KEPT)(word)
 
 
 def words(features: Mapping[str, Any], labelled: bool = False) -> bytes:
     """One little-endian word for each value. Raises `Refused` past a limit."""
-    if labelled:
-        pairs = flat(features)
-        return b"".join([word(*pair) for pair in pairs]) + _labels(pairs)
     parts: list[bytes] = []
     for name, value in features.items():
         kind = type(value)
-        # The first two branches are `word`, written out because this runs for every request.
-        if kind is str and len(value) <= TEXT_CHARS:
-            parts.append(xxh3_64_digest(value.encode())[3:] + _name_bits(name)[0])
+        if kind is str and len(value) <= _KEPT_CHARS:
+            parts.append(_kept_word(name, value))
         elif (kind is float or kind is int) and -1e300 < value < 1e300:
-            parts.append(_float64(value)[3:] + _name_bits(name)[1])
+            parts.append(_float64(value)[3:] + _name_bits(name)[1])  # As `word`, without a call.
         else:
             parts += [word(*pair) for pair in flat({name: value})]
     if len(parts) > VALUES:
         raise _too_many()
-    return b"".join(parts)
+    return b"".join(parts) + _labels(flat(features)) if labelled else b"".join(parts)
 
 
 def check(features: Mapping[str, Any]) -> None:
