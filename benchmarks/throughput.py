@@ -22,6 +22,9 @@ def run(kafka: LocalKafka, plan: Plan) -> Iterator[str]:
     runs: dict[str, list[Speed]] = {name: [] for name in plan.chosen(NAMES)}
     with Lab(kafka, PLAIN) as lab:
         backlog = Backlog(lab, plan.events(_EVENTS))
+        # A new broker is slow to serve whichever system comes first.
+        backlog.drain(PRODUCT, plan.seconds(SYSTEMS[PRODUCT].seconds))
+        lab.reset()
         for turn in plan.rounds(3):
             for name, speeds in runs.items():
                 seconds = plan.seconds(SYSTEMS[name].seconds)
