@@ -14,7 +14,8 @@ POLICY = record(
     uniform="<f8",  # The share of the rest that the learner wants spread evenly.
     optimism="<f8",  # How many standard deviations of the log odds every draw is raised by.
     concluded="<i4",
-    rough="<i4",  # Whether draws may come from `rough.py`'s table.
+    uneven="<i2",  # Whether some arms' rewards seem to come later than others'.
+    rough="<i2",  # Whether draws may come from `rough.py`'s table.
     level_doubt="<f8",  # For the report: a variance of log odds that all arms share.
 )
 

@@ -27,10 +27,11 @@ def policy_of(name: str, settings: Settings, arms: dict[str, int]) -> tuple[Any,
     """The fields of a POLICY record, before the learner has its say."""
     seed = xxhash.xxh3_64_intdigest(name.encode(), settings.seed % 2**64)
     exploration, holdout = settings.exploration or 1.0, settings.holdout
+    unset = False, False, 0.0  # What only a learner knows.
     if settings.winner is not None:
-        return seed, 0.0, exploration, 1.0, arms[text(settings.winner)], 0.0, 0.0, True, False, 0.0
+        return seed, 0.0, exploration, 1.0, arms[text(settings.winner)], 0.0, 0.0, True, *unset
     share, arm = (holdout.share, arms[text(holdout.arm)]) if holdout else (0.0, NONE)
-    return seed, settings.floor, exploration, share, arm, 0.0, 0.0, False, False, 0.0
+    return seed, settings.floor, exploration, share, arm, 0.0, 0.0, False, *unset
 
 
 class Folded(msgspec.Struct):
@@ -127,6 +128,16 @@ class Model(msgspec.Struct, dict=True):
         tallies = np.frombuffer(self.packed_tallies, TALLY).reshape(-1, len(self.arms))
         return np.frombuffer(self.packed_periods, PERIOD), tallies
 
+    def _comparable(self) -> tuple[Array, Array]:
+        """The periods. If some arms' rewards come later, those still waiting have no tries."""
+        periods, tallies = self.periods()
+        if self.policy()["uneven"][0]:
+            tallies = tallies.copy()
+            tallies[periods["end"] + self.settings.window_ms() > self.time_ms] = 0
+            if not self.visibility:  # These allowed for trends by the wins that had come so far.
+                tallies["adjustment"] = tallies["blurred"] = 0
+        return periods, tallies
+
     def _unpack(
         self, packed: bytes, dtype: np.dtype[Any], segment: str | None, count: int
     ) -> Array:
@@ -144,7 +155,7 @@ class Model(msgspec.Struct, dict=True):
         if self.settings.goals:
             self._add_goals(figures, segment)
         p_best = [arm["p_best"] for arm in figures]
-        periods = self.periods() if segment is None else None
+        periods = self._comparable() if segment is None else None
         report: dict[str, Any] = {
             "arms": {arm: figures[number] for arm, number in self.arm_numbers.items()},
             "learning": self.learning,

@@ -10,6 +10,7 @@ from stream_ts.compiled import Array, Record, kernel
 from stream_ts.learners.adaptive.beliefs import centre, drift_together, observe, rate_at
 from stream_ts.learners.adaptive.epochs import arrived, maturity, remove
 from stream_ts.learners.adaptive.filters import advance, expect_jump, mixture
+from stream_ts.learners.adaptive.lateness import SUSPECT, own_curves
 from stream_ts.learners.adaptive.layout import ARM_STATE, EPOCHS, FILTERS, PROGRESS, STATE
 from stream_ts.learners.adaptive.population import fade, load
 from stream_ts.learners.layout import ROOT, arm_states_of, cells_of, state_of
@@ -26,17 +27,29 @@ _LAUNCH_VARIANCE = 0.2
 # Now and then the step is far larger, as when a sale triples all rates.
 _JUMP_CHANCE, _JUMP_VARIANCE = 0.1, 1.0
 _LEAST_DUE = 0.25
+_PACES, _LEAST_PACE = 3, 1e-3
 
 
 @kernel
-def _maturities(experiment: Record, curve: Array, now: int, heard_to: int) -> Array:
-    state, shares = state_of(experiment, STATE), np.zeros((EPOCHS, 3))
+def _maturities(
+    experiment: Record, curve: Array, odd: Array, curves: Array, now: int, heard_to: int
+) -> Array:
+    """Each epoch's `maturity`. If arms are `odd`, each arm's over the likeliest follows."""
+    state = state_of(experiment, STATE)
+    shares = np.ones((EPOCHS, _PACES + (experiment.arms if len(odd) else 0)))
+    shares[state.queued :] = 0
     for index in range(state.queued):
-        share = shares[index]
-        share[0], share[1], share[2] = maturity(
-            experiment, state.epochs[index], curve, now, heard_to
-        )
+        share, epoch = shares[index], state.epochs[index]
+        share[0], share[1], share[2] = maturity(experiment, epoch, curve, now, heard_to)
+        for at in range(len(odd) if share[1] > 0 else 0):
+            own = maturity(experiment, epoch, curves[at], now, heard_to)[1]
+            share[_PACES + odd[at]] = max(own / share[1], _LEAST_PACE)
     return shares
+
+
+@kernel
+def _pace(share: Array, arm: int) -> float:
+    return float(share[_PACES + arm]) if len(share) > _PACES else 1.0
 
 
 @kernel
@@ -53,15 +66,16 @@ def _outcomes(
     for arm in range(len(arms)):
         if arms[arm].tries[index] > 0 or arms[arm].wins[index] > 0:
             tried[count], rates[count] = arm, rate_at(beliefs[arm].mean)
-            expected += max(arms[arm].tries[index], arms[arm].wins[index]) * rates[count]
+            tries = max(arms[arm].tries[index], arms[arm].wins[index])
+            expected += tries * rates[count] * _pace(share, arm)
             count += 1
     least = 0.0 if epoch.silent else share[0]
     come = min(max(epoch.wins / expected, least), share[2]) if count else 0.0
     wins, losses = np.empty(count), np.empty(count)
     for at in range(count):
         one, rate = arms[tried[at]], rates[at]
-        wins[at] = one.wins[index]
-        losses[at] = max(0.0, one.tries[index] - wins[at]) * come * (1 - rate) / (1 - rate * come)
+        wins[at], own = one.wins[index], min(come * _pace(share, tried[at]), 1.0)
+        losses[at] = max(0.0, one.tries[index] - wins[at]) * own * (1 - rate) / (1 - rate * own)
     return (tried[:count], wins, losses), expected * come
 
 
@@ -97,7 +111,7 @@ def _take(
 
 
 @kernel
-def _is_complete(experiment: Record, state: Record, curve: Array) -> bool:
+def _is_complete(experiment: Record, state: Record, curve: Array, curves: Array) -> bool:
     """Whether the oldest epoch's rewards are in. Time without any reward does not count."""
     if state.queued < 2 or state.wins < _FIRST_WINS:
         return False
@@ -105,15 +119,19 @@ def _is_complete(experiment: Record, state: Record, curve: Array) -> bool:
     waited = state.heard_at - epoch.end
     if waited >= experiment.window or (epoch.settled >= epoch.tries and waited > 0):
         return True
-    return waited >= 2 * experiment.tick and arrived(experiment, curve, waited / _MARGIN) >= _MATURE
+    least = arrived(experiment, curve, max(waited, 0) / _MARGIN)
+    for own in curves:
+        least = min(least, arrived(experiment, own, max(waited, 0) / _MARGIN))
+    return bool(waited >= 2 * experiment.tick and least >= _MATURE)
 
 
 @kernel
 def retire(experiment: Record, curve: Array, now: int) -> None:
     """Take the complete epochs out of the queue, and into the stored beliefs."""
     state, arms = state_of(experiment, STATE), arm_states_of(experiment, ARM_STATE)
-    while _is_complete(experiment, state, curve):
-        shares = _maturities(experiment, curve, now, state.heard_at)
+    odd, curves, state.misfit = own_curves(experiment, curve, now)
+    while _is_complete(experiment, state, curve, curves):
+        shares = _maturities(experiment, curve, odd, curves, now, state.heard_at)
         bank, spread = load(state, arms, cells_of(experiment, ROOT), shares)
         for arm in range(len(arms)):
             if arms[arm].first_variance == 0 and arms[arm].tries[0] > 0:
@@ -136,7 +154,8 @@ def forecast(
     show. So the doubt falls on the arms that could settle it. `loading` is what all share.
     """
     state, cells = state_of(experiment, STATE), cells_of(experiment, ROOT)
-    shares, copy = _maturities(experiment, curve, now, heard_to), np.empty(1, PROGRESS)
+    odd, curves, _ = own_curves(experiment, curve if state.misfit > SUSPECT else curve[:0], now)
+    shares, copy = _maturities(experiment, curve, odd, curves, now, heard_to), np.empty(1, PROGRESS)
     bank, spread = load(state, arm_states_of(experiment, ARM_STATE), cells, shares)
     copy[0] = state.progress
     for index in range(state.queued):

@@ -1,6 +1,7 @@
 """What the adaptive learner stores. Times are epoch milliseconds."""
 
 from stream_ts.arrays import record
+from stream_ts.learners.layout import DELAY_BINS
 
 EPOCHS = 10
 FILTERS = 8
@@ -50,6 +51,7 @@ STATE = record(
     average="<f8",  # Of the arms' log odds.
     level="<f8",  # The shared trend, in log odds from an arbitrary zero.
     drift="<f8",
+    misfit="<f8",  # Of any arm's delays to the experiment's.
     # Silence, in the wins that should have come since the last one.
     heard_at="<i8",
     unanswered="<f8",  # What the tries made since will bring in the end.
@@ -66,6 +68,11 @@ ARM_STATE = record(
     rate="<f8",  # As estimated while rewards were still coming.
     won="<f8",
     refunded="<f8",
+    # Since ticks were of this length: its tries that waited for rewards, and their wins by delay.
+    tick="<i8",
+    awaiting="<f8",
+    timed="<i8",
+    delays=("<u4", DELAY_BINS),
     playing="?",
     unproven="?",  # The verdict waits for a few more of its tries.
 )

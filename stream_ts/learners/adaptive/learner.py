@@ -10,6 +10,7 @@ from stream_ts.learners.adaptive.beliefs import as_beta
 from stream_ts.learners.adaptive.epochs import add_tries, add_wins
 from stream_ts.learners.adaptive.estimate import forecast, update
 from stream_ts.learners.adaptive.exploring import hold_back, set_hopes, set_policy
+from stream_ts.learners.adaptive.lateness import SUSPECT, note_delay
 from stream_ts.learners.adaptive.layout import ARM_STATE, STATE
 from stream_ts.learners.adaptive.outliers import allow_for_outliers
 from stream_ts.learners.adaptive.proving import mark_unproven
@@ -42,6 +43,8 @@ def learn(experiment: Record, trial: Record, features: Array, own_features: Arra
     wins = trial.wins if experiment.reward == AMOUNT else trial.total
     settled = trial.settled or experiment.trial == TRIAL_REWARD
     state.stepped_at = NONE
+    if not settled:
+        note_delay(experiment, arms[trial.arm], tries, trial.delay, trial.wins > 0)
     if tries > 0:
         if not (settled or state.first_try_at):
             state.first_try_at = max(trial.time, 1)
@@ -136,7 +139,7 @@ def believe(
     state, arms = state_of(experiment, STATE), arm_states_of(experiment, ARM_STATE)
     _set_rates(experiment, now, policy, posteriors)
     allow_for_outliers(experiment, overall, posteriors)
-    policy.rough = True
+    policy.rough, policy.uneven = True, state.misfit > SUSPECT
     set_policy(experiment, state, now, policy)
     left = hold_back(state, in_flight, posteriors)
     if segment == ROOT:
