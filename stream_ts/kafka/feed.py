@@ -112,7 +112,7 @@ class ModelFeed:
                 for place in [at for at in self.progress if input_name(*at).encode() == key]:
                     del self.progress[place]
                 continue
-            # Progress tells only a model's age, which then errs on the safe side.
+            # Without it, a model seems older than it is and a source unread, which is safe.
             with suppress(StreamTsError, *UNREADABLE):
                 progress = decode_progress(topic, record.value)
                 self.progress[progress.topic, progress.partition] = progress, record.timestamp

@@ -140,7 +140,7 @@ class Publisher:
         return in_flight < self._most_in_flight and time.time() < queue.known_until
 
     def _release(self, place: tuple[str, int]) -> None:
-        """Produce all of a partition's held records if the broker knows us, or else one alone."""
+        """Produce a partition's held records if they may go, or one alone to introduce us."""
         queue, held = self.queues[place], self._held[place]
         if self._is_clear(queue):
             for run in held:

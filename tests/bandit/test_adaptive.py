@@ -64,11 +64,16 @@ def test_a_poor_arm_launched_with_a_sale_does_not_keep_the_traffic(seed, lag):
     assert site.of("p_best")["new"] < 0.2
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_an_arm_shown_alone_since_its_launch_leaves_room_for_a_large_sale(seed):
+def just_launched(seed):
     site = Site(["a", "b"], seed)
     site.visit({"a": 0.05, "b": 0.04}, 100)
     site.offer(["a", "b", "new"])
+    return site
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_arm_shown_alone_since_its_launch_leaves_room_for_a_large_sale(seed):
+    site = just_launched(seed)
     site.visit({"new": 0.12}, 20, eligible=["new"])
     assert site.of("p_best")["new"] < 0.9
 
@@ -183,9 +188,7 @@ def test_a_best_arm_that_had_a_bad_start_is_tried_again():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_old_leader_is_tried_again_after_a_newcomer_had_a_sale_to_itself(seed):
-    site = Site(["a", "b"], seed)
-    site.visit({"a": 0.05, "b": 0.04}, 100)
-    site.offer(["a", "b", "new"])
+    site = just_launched(seed)
     site.visit({"new": 0.09}, 10, eligible=["new"])
     assert site.visit({"a": 0.15, "b": 0.12, "new": 0.09}, 30)["new"] < 0.3
 
